@@ -1,0 +1,98 @@
+"""Argument checks. Each message names the argument, the value received and what is allowed."""
+
+from numbers import Integral, Real
+
+import torch
+from torch import Tensor
+
+
+def check_integer(name: str, value: int, least: int = 1) -> None:
+    """Require an integer of at least ``least``."""
+    if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips the block only if this test stands alone)
+        # Sizes are symbols under the compiler, and tensors under the tracer.
+        if not isinstance(value, (int, Integral, torch.SymInt, Tensor)):
+            raise TypeError(f"{name} must be an integer, but got {repr(value)}")
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, but got {value}")
+
+
+def check_number(name: str, value: int | float) -> None:
+    """Require a real number that is not NaN."""
+    if not torch.jit.is_scripting():
+        if not isinstance(value, (float, Real, torch.SymFloat, torch.SymInt, Tensor)):
+            raise TypeError(f"{name} must be a real number, but got {repr(value)}")
+        if value != value:
+            raise ValueError(f"{name} must be a real number, but got {value}")
+
+
+def check_positive(name: str, value: int | float) -> None:
+    """Require a number above zero."""
+    check_number(name, value)
+    if float(value) <= 0:
+        raise ValueError(f"{name} must be above 0, but got {value}")
+
+
+def check_non_negative(name: str, value: float) -> None:
+    """Require a number that is zero or more."""
+    check_number(name, value)
+    if value < 0:
+        raise ValueError(f"{name} must be at least 0, but got {value}")
+
+
+def check_choice(name: str, value: str, allowed: list[str]) -> None:
+    """Require one of a few strings."""
+    if value not in allowed:
+        raise ValueError(f"{name} must be one of {allowed}, but got '{value}'")
+
+
+def check_tensor(name: str, x: Tensor, least_dims: int = 0, layout: str = "") -> None:
+    """Require a tensor with the ``least_dims`` axes that ``layout`` spells out."""
+    if not isinstance(x, Tensor):
+        raise TypeError(f"{name} must be a torch.Tensor, but got {type(x).__name__}")
+    if x.dim() < least_dims:
+        raise ValueError(f"{name} must have the shape {layout}, but got {list(x.shape)}")
+
+
+def check_floating(name: str, x: Tensor) -> None:
+    """Require real floating-point values."""
+    if not x.is_floating_point():
+        raise TypeError(f"{name} must be real and floating-point, but got {x.dtype}")
+
+
+def check_waveform(name: str, x: Tensor, allow_complex: bool = False) -> None:
+    """Require samples shaped ``(..., time)``, and tell the owner of integer PCM how to scale it."""
+    check_tensor(name, x, 1, "(..., time)")
+    if not x.is_floating_point() and not x.is_complex():
+        scaled = "(x.float() - 128) / 128" if x.dtype == torch.uint8 else f"x.float() / 2**{8 * x.element_size() - 1}"
+        raise TypeError(f"{name} must be floating-point, but got {x.dtype}; scale such PCM to [-1, 1] with {scaled}")
+    if not allow_complex:
+        check_floating(name, x)
+
+
+def check_bins(name: str, x: Tensor, n_bins: int, reason: str) -> None:
+    """Require a spectrogram with ``n_bins`` frequencies; ``reason`` says where that number comes from."""
+    check_tensor(name, x, 2, "(..., freq, time)")
+    if x.shape[-2] != n_bins:
+        raise ValueError(f"{name} must have the shape (..., {n_bins}, time) {reason}, but got {list(x.shape)}")
+
+
+def check_same_device(name: str, x: Tensor, other_name: str, other: Tensor, held_by_module: bool = False) -> None:
+    """Require ``other`` to be on the device of ``x``, and show the call that puts it there."""
+    if x.device != other.device:
+        cure = f"{other_name}.to('{x.device}')"
+        if held_by_module:
+            cure = f"module.to('{x.device}'), or {cure} if you pass it to a function"
+        raise RuntimeError(f"{name} is on {x.device}, but {other_name} is on {other.device}; move it with {cure}")
+
+
+def check_alike(name: str, x: Tensor, other_name: str, other: Tensor) -> None:
+    """Require two real floating-point tensors of one shape on one device."""
+    check_tensor(name, x)
+    check_tensor(other_name, other)
+    check_floating(name, x)
+    check_floating(other_name, other)
+    if x.shape != other.shape:
+        raise ValueError(
+            f"{name} and {other_name} must have the same shape, but got {list(x.shape)} and {list(other.shape)}"
+        )
+    check_same_device(name, x, other_name, other)

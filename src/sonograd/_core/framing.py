@@ -1,0 +1,41 @@
+"""Padding and overlap-add, built from operations whose backward pass is deterministic on every device."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad as pad_with_zeros
+
+
+def pad(x: Tensor, left: int, right: int, mode: str) -> Tensor:
+    """Extend the last axis. A clip shorter than the padding is reflected or wrapped again and again, as in NumPy."""
+    length = x.shape[-1]
+    if mode == "constant":
+        return pad_with_zeros(x, [left, right])
+    if mode == "replicate":
+        leading = list(x.shape[:-1])
+        return torch.cat([x[..., :1].expand(leading + [left]), x, x[..., -1:].expand(leading + [right])], -1)
+    if mode == "reflect" and length > max(left, right):
+        return torch.cat([x[..., 1 : left + 1].flip(-1), x, x[..., length - right - 1 : length - 1].flip(-1)], -1)
+    cycle = torch.cat([x, x[..., 1:-1].flip(-1)], -1) if mode == "reflect" else x
+    period = cycle.shape[-1]
+    start = (period - left % period) % period
+    stop = start + left + length + right
+    return cycle.tile([(stop + period - 1) // period])[..., start:stop]
+
+
+def overlap_add(frames: Tensor, hop_length: int) -> Tensor:
+    """Add up ``(..., frame, sample)`` with each frame ``hop_length`` after the last, giving ``(..., time)``."""
+    n_frames, size = frames.shape[-2], frames.shape[-1]
+    depth = (size + hop_length - 1) // hop_length
+    if depth * hop_length > size:
+        frames = pad_with_zeros(frames, [0, depth * hop_length - size])
+    # Cut the frames into hops, and let line j hold hop j of every frame, followed by zeros. It has to be delayed by
+    # j hops, which is what happens when the lines are read back as if each were one hop shorter.
+    lines = pad_with_zeros(frames.unflatten(-1, [depth, hop_length]).transpose(-2, -3), [0, 0, 0, depth])
+    width = (n_frames + depth - 1) * hop_length
+    delayed = torch.unflatten(lines.flatten(-3)[..., : depth * width], -1, [depth, width])
+    return delayed.sum(-2)[..., : (n_frames - 1) * hop_length + size]
+
+
+def fit_length(x: Tensor, length: int) -> Tensor:
+    """Cut the last axis to ``length``, or fill it up with zeros."""
+    return x if x.shape[-1] == length else pad_with_zeros(x, [0, length - x.shape[-1]])

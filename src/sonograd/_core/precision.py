@@ -1,0 +1,33 @@
+"""The precision policy: arithmetic is float32 or wider, whatever the input's dtype and autocast say."""
+
+import torch
+from torch import Tensor
+
+
+def working_dtype(dtype: torch.dtype) -> torch.dtype:
+    """The real dtype in which values of ``dtype`` are processed."""
+    return torch.float64 if dtype == torch.float64 or dtype == torch.complex128 else torch.float32
+
+
+def widen(x: Tensor) -> Tensor:
+    """``x`` in its working precision. Complex values stay complex."""
+    if x.is_complex():
+        return x if x.dtype == torch.complex128 else x.to(torch.complex64)
+    return x.to(working_dtype(x.dtype))
+
+
+def restore(result: Tensor, source: Tensor) -> Tensor:
+    """A waveform in the precision of the ``source`` that it was computed from."""
+    return result.to(source.real.dtype if source.is_complex() else source.dtype)
+
+
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    """A matrix product that autocast leaves alone."""
+    if torch.jit.is_scripting():
+        # A script cannot switch autocast off for a device that it learns at run time, but float64 is never cast.
+        if torch.is_autocast_enabled() or torch.is_autocast_cpu_enabled():
+            return (a.double() @ b.double()).to(a.dtype)
+    elif torch.amp.is_autocast_available(a.device.type) and torch.is_autocast_enabled(a.device.type):
+        with torch.autocast(a.device.type, enabled=False):
+            return a @ b
+    return a @ b

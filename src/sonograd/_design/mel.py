@@ -1,0 +1,55 @@
+"""Mel scales and their triangular filter banks."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from sonograd._core.checks import check_choice, check_integer, check_non_negative, check_number
+
+# HTK's scale is 2595 log10(1 + f / 700). Slaney's is linear up to 15 mels at 1 kHz, and from there on it gains
+# 27 mels for each factor of 6.4.
+
+
+def hz_to_mel(hz: float, mel_scale: str) -> float:
+    """One frequency on the ``"htk"`` or the ``"slaney"`` scale."""
+    if mel_scale == "htk":
+        return 2595 * math.log10(1 + hz / 700)
+    return 15 * hz / 1000 if hz < 1000 else 15 + 27 * math.log(hz / 1000) / math.log(6.4)
+
+
+def mel_to_hz(mels: Tensor, mel_scale: str) -> Tensor:
+    """The inverse of :func:`hz_to_mel`."""
+    if mel_scale == "htk":
+        return 700 * (10 ** (mels / 2595) - 1)
+    return 1000 * torch.where(mels < 15, mels / 15, 6.4 ** ((mels - 15) / 27))
+
+
+def triangles(frequencies: Tensor, corners: Tensor) -> Tensor:
+    """The bank ``(freq, band)`` in which band ``m`` rises from corner ``m``, peaks at the next and falls to a third."""
+    low, peak, high = corners[:-2], corners[1:-1], corners[2:]
+    hz = frequencies[:, None]
+    return torch.minimum((hz - low) / (peak - low), (high - hz) / (high - peak)).clamp_min(0)
+
+
+def design_mel_bank(
+    n_freqs: int, top_frequency: float, f_min: float, f_max: float, n_mels: int, norm: str | None, mel_scale: str
+) -> Tensor:
+    """The bank ``(n_freqs, n_mels)`` for bins that run evenly from 0 Hz to ``top_frequency``."""
+    check_integer("n_freqs", n_freqs)
+    check_integer("n_mels", n_mels)
+    check_non_negative("f_min", f_min)
+    check_number("f_max", f_max)
+    if f_min >= f_max:
+        raise ValueError(f"f_min must be below f_max ({f_max}), but got {f_min}")
+    check_choice("mel_scale", mel_scale, ["htk", "slaney"])
+    if norm is not None and norm != "slaney":
+        raise ValueError(f"norm must be None or 'slaney', but got '{norm}'")
+
+    cpu = torch.device("cpu")
+    lowest, highest = hz_to_mel(f_min, mel_scale), hz_to_mel(f_max, mel_scale)
+    corners = mel_to_hz(torch.linspace(lowest, highest, n_mels + 2, dtype=torch.float64, device=cpu), mel_scale)
+    # Rounding must not carry an end past a bin that lies on it, which would give an empty band a trace of weight.
+    corners = corners.clamp(f_min, f_max)
+    bank = triangles(torch.linspace(0, top_frequency, n_freqs, dtype=torch.float64, device=cpu), corners)
+    return bank if norm is None else bank * (2 / (corners[2:] - corners[:-2]))

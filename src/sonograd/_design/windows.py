@@ -1,0 +1,41 @@
+"""Windows, from the functions that users name or pass."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sonograd._core.checks import check_choice, check_floating
+from sonograd._core.stft import check_window
+
+_NAMES = ["bartlett_window", "blackman_window", "hamming_window", "hann_window", "kaiser_window"]
+
+
+def design_window(window_fn: Callable[..., Tensor], win_length: int, options: Mapping[str, Any] | None) -> Tensor:
+    """Call ``window_fn(win_length, **options)``, in float64 if it takes a ``dtype``.
+
+    A window that is expressly made on some device stays there.
+    """
+    if not callable(window_fn):
+        raise TypeError(f"window_fn must be a function such as torch.hann_window, but got {window_fn!r}")
+    precision = {"dtype": torch.float64} if _takes_dtype(window_fn) else {}
+    with torch.device("cpu"):
+        window = window_fn(win_length, **{**(options or {}), **precision})
+    check_window(window, win_length)
+    check_floating("window", window)
+    return window.detach().to(torch.float64, copy=True)
+
+
+def design_named_window(name: str, win_length: int) -> Tensor:
+    """The window that ``torch.<name>`` gives."""
+    check_choice("window", name, _NAMES)
+    return design_window(getattr(torch, name), win_length, None)
+
+
+def _takes_dtype(function: Callable[..., Tensor]) -> bool:
+    try:
+        return "dtype" in inspect.signature(function).parameters
+    except ValueError:  # PyTorch's built-in factories have no signature, and all take a dtype
+        return True
