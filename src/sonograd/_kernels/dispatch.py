@@ -1,0 +1,168 @@
+"""Choosing between a reference and a faster route. All private PyTorch names that sonograd relies on are here."""
+
+import importlib
+import os
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from types import ModuleType
+from typing import Literal
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from sonograd._core.checks import check_choice
+
+_BACKENDS = ["auto", "kernel", "reference"]
+_DEFAULT_BACKEND = os.environ.get("SONOGRAD_BACKEND") or "auto"
+
+#: Under "auto", fewer samples than this stay on the reference, so that a one-off call never waits for a compiler.
+_LEAST_SAMPLES = 2**15
+
+_CAN_SEE_TRANSFORMS = (
+    hasattr(torch._C, "_are_functorch_transforms_active")
+    and hasattr(forward_ad, "_current_level")
+    and hasattr(torch.compiler, "_is_exporting_flag")
+)
+
+#: The namespace ``torch.ops.sonograd``. As operators, kernels are visible to the compiler and the profiler.
+LIBRARY = torch.library.Library("sonograd", "DEF")
+
+
+class _Choice(threading.local):
+    def __init__(self) -> None:
+        self.backend = _DEFAULT_BACKEND
+
+
+_choice = _Choice()
+_failures: dict[tuple[str, str, tuple[int, ...]], Exception | None] = {}
+_warned: set[tuple[str, str]] = set()
+
+
+@contextmanager
+def backend(name: Literal["auto", "kernel", "reference"]) -> Iterator[None]:
+    """Choose how operations are computed in this thread, for the length of a ``with`` block.
+
+    Outside any block, the environment variable ``SONOGRAD_BACKEND`` decides; it is read on import. A backward pass
+    follows the route of its forward pass.
+
+    Args:
+        name: ``"auto"`` uses a fused kernel for large inputs, and warns once and does without if the kernel cannot
+            be built. ``"kernel"`` uses one at any size wherever one supports the call, and raises if it cannot be
+            built. ``"reference"`` uses plain PyTorch throughout.
+
+    Example:
+        >>> with sonograd.backend("reference"):
+        ...     loss = sonograd.losses.STFTLoss()(torch.randn(4, 16000), torch.randn(4, 16000))
+    """
+    check_choice("name", name, _BACKENDS)
+    previous, _choice.backend = _choice.backend, name
+    try:
+        yield
+    finally:
+        _choice.backend = previous
+
+
+def current_backend() -> str:
+    """The backend in force in this thread."""
+    check_choice("SONOGRAD_BACKEND", _choice.backend, _BACKENDS)
+    return _choice.backend
+
+
+def _is_plain_autograd() -> bool:
+    """Whether nothing but reverse-mode autograd, and perhaps ``torch.compile``, is looking at this call."""
+    return (
+        _CAN_SEE_TRANSFORMS
+        and not torch._C._are_functorch_transforms_active()
+        and forward_ad._current_level < 0
+        # The public is_exporting() is also true under torch.compile in PyTorch 2.11.
+        and not torch.compiler._is_exporting_flag
+        and not torch.jit.is_tracing()  # type: ignore[no-untyped-call]
+    )
+
+
+def may_leave_reference(*tensors: Tensor) -> bool:
+    """Whether a hand-written forward and backward pass may stand in for the reference on these tensors."""
+    return (
+        current_backend() != "reference"
+        and _is_plain_autograd()
+        and all(type(tensor) in (Tensor, torch.nn.Parameter) for tensor in tensors)
+    )
+
+
+def backward_needs_reference() -> bool:
+    """Whether the backward pass now running is itself being differentiated or batched."""
+    return torch.is_grad_enabled() or not _is_plain_autograd()
+
+
+def differentiate(reference: Callable[..., Tensor], inputs: Sequence[Tensor], upstream: Tensor) -> list[Tensor]:
+    """Run ``reference(*inputs)`` again and return its gradients, which are differentiable if autograd is on.
+
+    An input that requires no gradient gets zeros.
+    """
+    with torch.enable_grad():
+        # Through an alias, an input that was computed from another, or is another, is not counted twice.
+        aliases = [x.view_as(x) for x in inputs]
+        output = reference(*aliases)
+    wanted = [alias for alias in aliases if alias.requires_grad]
+    gradients = iter(torch.autograd.grad(output, wanted, upstream, create_graph=torch.is_grad_enabled()))
+    return [next(gradients) if alias.requires_grad else torch.zeros_like(alias) for alias in aliases]
+
+
+def implement(operator: str, compute: Callable[..., Tensor], shape: Callable[..., Tensor]) -> None:
+    """Give an operator of ``LIBRARY`` its implementation, and the one that tells the compiler its result's shape."""
+    LIBRARY.impl(operator, compute, "CPU")
+    LIBRARY.impl(operator, compute, "CUDA")
+    LIBRARY.impl(operator, shape, "Meta")
+
+
+def has_kernels(device: torch.device) -> bool:
+    """Whether kernels are written for this kind of device. ROCm calls itself CUDA, but has no NVRTC."""
+    return device.type == "cpu" or (device.type == "cuda" and torch.version.hip is None)
+
+
+def kernels(operation: str, device: torch.device) -> ModuleType:
+    """The module that holds the kernels of ``operation`` for ``device``."""
+    return importlib.import_module(f"sonograd._kernels.{operation}.{device.type}")
+
+
+def _load_failure(operation: str, device: torch.device, sizes: tuple[int, ...]) -> Exception | None:
+    """Compile or load the kernels of ``operation`` for these FFT sizes, once, and return what prevented it."""
+    key = (operation, str(device), sizes)
+    if key not in _failures:
+        try:
+            kernels(operation, device).prepare(device, sizes)
+        except Exception as error:  # compilers and drivers fail in many ways, and all have the same remedy
+            _failures[key] = error
+        else:
+            _failures[key] = None
+    return _failures[key]
+
+
+def _is_loaded(operation: str, device: torch.device, sizes: tuple[int, ...], required: bool) -> bool:
+    error = _load_failure(operation, device, sizes)
+    if error is None:
+        return True
+    problem = f"sonograd could not build its {operation} kernel for {device} ({type(error).__name__}: {error})"
+    if required:
+        raise RuntimeError(f"{problem}; the backends 'auto' and 'reference' work without it") from error
+    if (operation, device.type) not in _warned:
+        _warned.add((operation, device.type))
+        warnings.warn(f"{problem}; it uses plain PyTorch instead, which is slower", RuntimeWarning, stacklevel=2)
+    return False
+
+
+# torch.compile is to call this while tracing, not trace it. The public decorator would import the compiler.
+_is_loaded._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
+def use_kernel(operation: str, sizes: tuple[int, ...], signal: Tensor, *others: Tensor) -> bool:
+    """Whether to run the kernel of ``operation`` on ``signal``, given that it supports the call's settings."""
+    if not (may_leave_reference(signal, *others) and has_kernels(signal.device) and signal.dtype == torch.float32):
+        return False
+    required = current_backend() == "kernel"
+    if signal.numel() < (1 if required else _LEAST_SAMPLES):
+        return False
+    return _is_loaded(operation, signal.device, sizes, required)

@@ -1,0 +1,79 @@
+"""To decibels and back."""
+
+import torch
+from torch import Tensor
+
+from sonograd._core import safe
+from sonograd._core.checks import check_floating, check_non_negative, check_tensor
+from sonograd._core.precision import widen
+
+
+def _real_values(x: Tensor) -> Tensor:
+    """``x`` in its working precision. Integers are welcome here, since they are levels and not PCM."""
+    check_tensor("x", x)
+    x = widen(x)
+    check_floating("x", x)
+    return x
+
+
+def amplitude_to_DB(
+    x: Tensor,
+    multiplier: float,
+    amin: float,
+    db_multiplier: float,
+    top_db: float | None = None,
+    per_item: bool = False,
+) -> Tensor:
+    """Convert to decibels: ``multiplier * (log10(max(x, amin)) - db_multiplier)``.
+
+    Below ``amin`` the gradient is zero. A value that ``top_db`` raises passes its gradient to the peak.
+
+    Args:
+        x: Powers or magnitudes, usually ``(..., freq, time)``.
+        multiplier: 10 for powers, 20 for magnitudes.
+        amin: The floor of ``x``. Zero stands for 1e-30, which keeps the result finite.
+        db_multiplier: The base-10 logarithm of the level that is to be 0 dB.
+        top_db: If given, no value lies more than this many decibels below the peak. The peak is taken over the last
+            three axes, as in torchaudio, so the items of a ``(batch, freq, time)`` input share one.
+        per_item: Take the peak of each index of the first axis alone. An input of two axes or fewer is one item.
+
+    Returns:
+        Decibels, in the shape of ``x`` and in float32 or wider.
+
+    Example:
+        >>> amplitude_to_DB(torch.tensor([100.0, 1.0, 0.0]), 10.0, 1e-10, 0.0, top_db=60.0)
+        tensor([ 20.,   0., -40.])
+    """
+    check_non_negative("amin", amin)
+    x = _real_values(x)
+    floor = float(amin) if amin >= safe.smallest_normal(x.dtype) else safe.floor()
+    decibels = multiplier * x.clamp_min(floor).log10()
+    if db_multiplier != 0:
+        decibels = decibels - multiplier * db_multiplier
+    if top_db is None:
+        return decibels
+
+    check_non_negative("top_db", top_db)
+    if x.numel() == 0:
+        return decibels
+    first_pooled = 1 if per_item and x.dim() > 2 else max(x.dim() - 3, 0)
+    peak = decibels.amax(list(range(first_pooled, x.dim())), keepdim=True)
+    return torch.maximum(decibels, peak - top_db)
+
+
+def DB_to_amplitude(x: Tensor, ref: float, power: float) -> Tensor:
+    """Convert from decibels: ``ref * 10 ** (power * x / 10)``.
+
+    Args:
+        x: Decibels, of any shape.
+        ref: What 0 dB becomes.
+        power: 1 gives powers, and 0.5 magnitudes.
+
+    Returns:
+        The levels, in the shape of ``x`` and in float32 or wider.
+
+    Example:
+        >>> DB_to_amplitude(torch.tensor([0.0, 20.0]), 1.0, 0.5)
+        tensor([ 1., 10.])
+    """
+    return ref * torch.pow(10.0, _real_values(x) * (power / 10))

@@ -1,0 +1,116 @@
+"""A waveform from a spectrogram that has lost its phase."""
+
+import torch
+from torch import Tensor
+
+from sonograd._core import safe
+from sonograd._core.checks import check_alike, check_bins, check_floating, check_integer, check_number, check_positive
+from sonograd._core.framing import fit_length
+from sonograd._core.precision import restore, widen
+from sonograd._core.stft import check_framing, check_length, check_window, istft
+from sonograd._core.tables import table_for
+from sonograd._kernels.griffin_lim import Settings, iterate, iterate_reference
+
+
+def check_settings(power: float, n_iter: int, momentum: float, length: int | None, grad_iterations: int | None) -> None:
+    """Check what Griffin-Lim is given besides its sizes."""
+    check_positive("power", power)
+    check_integer("n_iter", n_iter, 0)
+    check_number("momentum", momentum)
+    if momentum < 0 or momentum >= 1:
+        raise ValueError(f"momentum must be at least 0 and below 1, but got {momentum}")
+    if length is not None:
+        check_integer("length", length)
+    if grad_iterations is not None:
+        check_integer("grad_iterations", grad_iterations)
+
+
+def _first_guess(magnitude: Tensor, rand_init: bool, initial_phase: Tensor | None) -> Tensor:
+    if initial_phase is not None:
+        phase = initial_phase.to(magnitude.dtype)
+        return torch.complex(magnitude * phase.cos(), magnitude * phase.sin())
+    if rand_init:
+        # Points of the unit square rather than the unit circle, so that a seed gives torchaudio's result.
+        dtype = torch.complex128 if magnitude.dtype == torch.float64 else torch.complex64
+        return magnitude * torch.rand(magnitude.shape, dtype=dtype, device=magnitude.device)
+    return torch.complex(magnitude, torch.zeros_like(magnitude))
+
+
+def griffinlim(
+    specgram: Tensor,
+    window: Tensor,
+    n_fft: int,
+    hop_length: int,
+    win_length: int,
+    power: float,
+    n_iter: int,
+    momentum: float,
+    length: int | None,
+    rand_init: bool,
+    initial_phase: Tensor | None = None,
+    grad_iterations: int | None = None,
+) -> Tensor:
+    """Estimate the waveform of a magnitude or power spectrogram by the fast Griffin-Lim algorithm.
+
+    Gradients reach the spectrogram, the window and the initial phase. Negative values count as zero and get no
+    gradient; nor does an exact zero, unless ``power`` is 1. The backward pass keeps one waveform per iteration.
+
+    The gradient is exact but ill-conditioned, as each iteration magnifies small changes of phase: after 32 of them,
+    float32 and float64 can agree on the waveform and still differ widely on its gradient. For training, a small
+    ``grad_iterations`` is steadier and cheaper.
+
+    Args:
+        specgram: The magnitudes of a centred STFT raised to ``power``, ``(..., n_fft // 2 + 1, time)``.
+        window: The window of that STFT, ``(win_length,)``, on the spectrogram's device.
+        n_fft: Samples in a frame.
+        hop_length: Samples from one frame to the next, at most ``win_length``.
+        win_length: Samples in the window.
+        power: The exponent that ``specgram`` was made with.
+        n_iter: The number of iterations.
+        momentum: At least 0, which gives the original algorithm, and below 1.
+        length: Samples to return. If no clip of this length has as many frames as ``specgram``, the nearest one that
+            does is cut, or filled up with zeros. ``None`` returns the shortest such clip.
+        rand_init: Start from random phases, drawn from the global generator, and not from zero.
+        initial_phase: Start from these phases instead, in radians and in the shape of ``specgram``.
+        grad_iterations: If given, gradients pass through only this many iterations at the end, and the waveform that
+            those start from counts as a constant. The result's values are the same.
+
+    Returns:
+        The waveform, ``(..., time)``, in the dtype of ``specgram``.
+
+    Example:
+        >>> specgram = torch.rand(201, 51, requires_grad=True)
+        >>> waveform = griffinlim(specgram, torch.hann_window(400), 400, 100, 400, 2.0, 8, 0.99, None, True)
+        >>> waveform.square().mean().backward()
+        >>> waveform.shape, bool(specgram.grad.isfinite().all())
+        (torch.Size([5000]), True)
+    """
+    check_framing(n_fft, hop_length, win_length, invertible=True)
+    check_settings(power, n_iter, momentum, length, grad_iterations)
+    check_window(window, win_length)
+    check_bins("specgram", specgram, n_fft // 2 + 1, f"for n_fft={n_fft}")
+    check_floating("specgram", specgram)
+    if initial_phase is not None:
+        check_alike("specgram", specgram, "initial_phase", initial_phase)
+
+    # The iteration needs a clip whose STFT has as many frames as the spectrogram, and at least one sample.
+    shortest = (specgram.shape[-1] - 1) * hop_length + n_fft % 2
+    wanted = shortest if length is None else length
+    samples = min(max(wanted, shortest), shortest + hop_length - 1)
+    check_length("specgram", specgram.shape[-1], 1 if samples > 0 else 2, "frames")
+
+    window = table_for("specgram", specgram, "window", window)
+    levels = widen(specgram)
+    magnitude = levels.clamp_min(0) if power == 1 else safe.power(levels, 1 / power)
+    latest = istft(_first_guess(magnitude, rand_init, initial_phase), window, n_fft, hop_length, length=samples)
+    before = torch.zeros_like(latest)
+    # Frame after frame in memory, like the spectra that it meets in every iteration.
+    magnitude = magnitude.transpose(-1, -2).contiguous().transpose(-1, -2)
+    settings = Settings(n_fft, hop_length, momentum)
+
+    if grad_iterations is not None and grad_iterations < n_iter:
+        latest, before = iterate_reference(
+            latest.detach(), before, magnitude.detach(), window.detach(), settings, n_iter - grad_iterations
+        )
+        n_iter = grad_iterations
+    return restore(fit_length(iterate(latest, before, magnitude, window, settings, n_iter), wanted), specgram)

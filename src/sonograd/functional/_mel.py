@@ -1,0 +1,70 @@
+"""Mel filter banks, and their application to a spectrogram."""
+
+import warnings
+
+import torch
+from torch import Tensor
+
+from sonograd._core.checks import check_bins, check_floating, check_positive
+from sonograd._core.precision import matmul, widen
+from sonograd._core.tables import placed, table_for
+from sonograd._design.mel import design_mel_bank
+
+
+def design_fbanks(
+    n_freqs: int, f_min: float, f_max: float, n_mels: int, sample_rate: int, norm: str | None, mel_scale: str
+) -> Tensor:
+    """The bank of :func:`melscale_fbanks`, in float64 on the CPU."""
+    check_positive("sample_rate", sample_rate)
+    bank = design_mel_bank(n_freqs, float(sample_rate // 2), f_min, f_max, n_mels, norm, mel_scale)
+    if not torch.compiler.is_compiling():
+        n_empty = int((bank.amax(0) == 0).sum())
+        if n_empty > 0:
+            warnings.warn(
+                f"{n_empty} of the {n_mels} mel bands hold none of the {n_freqs} frequency bins and are always zero; "
+                + "fewer bands or a larger n_fft would fill them",
+                stacklevel=3,
+            )
+    return bank
+
+
+def melscale_fbanks(
+    n_freqs: int,
+    f_min: float,
+    f_max: float,
+    n_mels: int,
+    sample_rate: int,
+    norm: str | None = None,
+    mel_scale: str = "htk",
+) -> Tensor:
+    """Build triangular filters whose corners are evenly spaced in mels.
+
+    The bank is computed in float64, and returned in PyTorch's default dtype (at least float32) on its default device.
+    It warns if a band is so narrow that it falls between two bins.
+
+    Args:
+        n_freqs: Bins in the spectrogram, taken to run evenly from 0 Hz to ``sample_rate // 2``.
+        f_min: Where the lowest band begins, in Hz.
+        f_max: Where the highest band ends, in Hz.
+        n_mels: The number of bands.
+        sample_rate: Samples per second.
+        norm: ``None`` gives each triangle a height of 1, and ``"slaney"`` an area of 1 over frequency in Hz.
+        mel_scale: ``"htk"`` or ``"slaney"``.
+
+    Returns:
+        The weights, ``(n_freqs, n_mels)``.
+
+    Example:
+        >>> melscale_fbanks(513, 0.0, 8000.0, 80, 22050, norm="slaney", mel_scale="slaney").shape
+        torch.Size([513, 80])
+    """
+    return placed(design_fbanks(n_freqs, f_min, f_max, n_mels, sample_rate, norm, mel_scale))
+
+
+def apply_bank(specgram: Tensor, bank: Tensor) -> Tensor:
+    """Gather ``(..., freq, time)`` into ``(..., band, time)`` with the weights ``(freq, band)``."""
+    check_bins("specgram", specgram, bank.shape[0], "to match the filter bank")
+    check_floating("specgram", specgram)
+    bank = table_for("specgram", specgram, "fb", bank)
+    # With time ahead of frequency, as an STFT lies in memory, this is a single matrix product.
+    return matmul(widen(specgram).transpose(-1, -2), bank).transpose(-1, -2)

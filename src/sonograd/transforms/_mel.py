@@ -1,0 +1,140 @@
+"""Mel bands, from a spectrogram or from a waveform."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from sonograd._core.checks import check_positive
+from sonograd._core.tables import TableModule
+from sonograd.functional._mel import apply_bank, design_fbanks
+from sonograd.functional._spectrogram import warn_if_given
+from sonograd.transforms._spectrogram import Spectrogram
+
+
+class MelScale(TableModule):
+    """Gather the bins of a spectrogram into mel bands.
+
+    The weights are the buffer ``fb``, ``(n_stft, n_mels)``; see :func:`sonograd.functional.melscale_fbanks`.
+
+    Args:
+        n_mels: The number of bands.
+        sample_rate: Samples per second.
+        f_min: Where the lowest band begins, in Hz.
+        f_max: Where the highest band ends, in Hz; by default ``sample_rate // 2``.
+        n_stft: Bins in the spectrogram, which is ``n_fft // 2 + 1``.
+        norm: ``None`` gives each band a height of 1, and ``"slaney"`` an area of 1.
+        mel_scale: ``"htk"`` or ``"slaney"``.
+
+    Example:
+        >>> MelScale(n_mels=40, n_stft=257)(torch.rand(2, 257, 100)).shape
+        torch.Size([2, 40, 100])
+    """
+
+    __constants__ = ("n_mels", "sample_rate", "f_min", "f_max", "n_stft")
+    fb: Tensor
+
+    def __init__(
+        self,
+        n_mels: int = 128,
+        sample_rate: int = 16000,
+        f_min: float = 0.0,
+        f_max: float | None = None,
+        n_stft: int = 201,
+        norm: str | None = None,
+        mel_scale: str = "htk",
+    ) -> None:
+        super().__init__()
+        check_positive("sample_rate", sample_rate)
+        self.n_mels = n_mels
+        self.sample_rate = sample_rate
+        self.f_min = f_min
+        self.f_max = float(sample_rate // 2) if f_max is None else f_max
+        self.n_stft = n_stft
+        self.norm = norm
+        self.mel_scale = mel_scale
+        self._register_table("fb", design_fbanks(n_stft, f_min, self.f_max, n_mels, sample_rate, norm, mel_scale))
+
+    def extra_repr(self) -> str:
+        """The bands, for ``print(module)``."""
+        return f"n_mels={self.n_mels}, sample_rate={self.sample_rate}, f_min={self.f_min}, f_max={self.f_max}"
+
+    def forward(self, specgram: Tensor) -> Tensor:
+        """Transform ``(..., n_stft, time)`` into ``(..., n_mels, time)``."""
+        return apply_bank(specgram, self.fb)
+
+
+class MelSpectrogram(nn.Module):
+    """A :class:`Spectrogram` followed by a :class:`MelScale`, which it holds as ``spectrogram`` and ``mel_scale``.
+
+    On silence the result and its gradient are zero.
+
+    Args:
+        sample_rate: Samples per second.
+        n_fft: Samples in a frame.
+        win_length: Samples in the window; by default ``n_fft``.
+        hop_length: Samples from one frame to the next; by default ``win_length // 2``.
+        f_min: Where the lowest band begins, in Hz.
+        f_max: Where the highest band ends, in Hz; by default ``sample_rate // 2``.
+        pad: Zeros to add at each end, before any centring.
+        n_mels: The number of bands.
+        window_fn: Makes the window from its length.
+        power: The exponent of the magnitude, applied before the bands are summed.
+        normalized: Divide the transform by the window's Euclidean norm.
+        wkwargs: Further arguments of ``window_fn``.
+        center: Centre frame ``t`` on sample ``t * hop_length``.
+        pad_mode: How centring pads: ``"reflect"``, ``"constant"``, ``"replicate"`` or ``"circular"``.
+        onesided: Has no effect.
+        norm: ``None`` gives each band a height of 1, and ``"slaney"`` an area of 1.
+        mel_scale: ``"htk"`` or ``"slaney"``.
+
+    Example:
+        >>> MelSpectrogram(22050, n_fft=1024, hop_length=256, n_mels=80)(torch.randn(2, 22050)).shape
+        torch.Size([2, 80, 87])
+    """
+
+    __constants__ = ("sample_rate", "n_fft", "win_length", "hop_length", "pad", "n_mels", "f_min")
+
+    def __init__(
+        self,
+        sample_rate: int = 16000,
+        n_fft: int = 400,
+        win_length: int | None = None,
+        hop_length: int | None = None,
+        f_min: float = 0.0,
+        f_max: float | None = None,
+        pad: int = 0,
+        n_mels: int = 128,
+        window_fn: Callable[..., Tensor] = torch.hann_window,
+        power: float = 2.0,
+        normalized: bool = False,
+        wkwargs: dict[str, Any] | None = None,
+        center: bool = True,
+        pad_mode: str = "reflect",
+        onesided: bool | None = None,
+        norm: str | None = None,
+        mel_scale: str = "htk",
+    ) -> None:
+        super().__init__()
+        warn_if_given("onesided", onesided)
+        check_positive("power", power)
+        self.spectrogram = Spectrogram(
+            n_fft, win_length, hop_length, pad, window_fn, power, normalized, wkwargs, center=center, pad_mode=pad_mode
+        )
+        self.mel_scale = MelScale(n_mels, sample_rate, f_min, f_max, n_fft // 2 + 1, norm, mel_scale)
+        self.sample_rate = sample_rate
+        self.n_fft = n_fft
+        self.win_length = self.spectrogram.win_length
+        self.hop_length = self.spectrogram.hop_length
+        self.f_min = f_min
+        self.f_max = f_max
+        self.pad = pad
+        self.n_mels = n_mels
+        self.power = power
+        self.normalized = normalized
+
+    def forward(self, waveform: Tensor) -> Tensor:
+        """Transform ``(..., time)`` into ``(..., n_mels, time)``."""
+        bands: Tensor = self.mel_scale(self.spectrogram(waveform))
+        return bands

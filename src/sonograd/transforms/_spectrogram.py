@@ -1,0 +1,174 @@
+"""The spectrogram and its inverse."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sonograd._core.checks import check_integer
+from sonograd._core.stft import check_framing
+from sonograd._core.tables import TableModule
+from sonograd._design.windows import design_window
+from sonograd.functional._spectrogram import check_settings, inverse_spectrogram, spectrogram, warn_if_given
+
+
+class FramedModule(TableModule):
+    """A module that holds the sizes and the window of an STFT."""
+
+    window: Tensor
+
+    def __init__(
+        self,
+        n_fft: int,
+        win_length: int | None,
+        hop_length: int | None,
+        window_fn: Callable[..., Tensor],
+        wkwargs: dict[str, Any] | None,
+        invertible: bool,
+    ) -> None:
+        super().__init__()
+        check_integer("n_fft", n_fft)
+        self.n_fft = n_fft
+        self.win_length = n_fft if win_length is None else win_length
+        self.hop_length = self.win_length // 2 if hop_length is None else hop_length
+        check_framing(self.n_fft, self.hop_length, self.win_length, invertible)
+        self._register_table("window", design_window(window_fn, self.win_length, wkwargs))
+
+    def extra_repr(self) -> str:
+        """The sizes, for ``print(module)``."""
+        return f"n_fft={self.n_fft}, win_length={self.win_length}, hop_length={self.hop_length}"
+
+
+class Spectrogram(FramedModule):
+    """The short-time Fourier transform, or a power of its magnitude.
+
+    See :func:`sonograd.functional.spectrogram` for gradients and short clips.
+
+    Args:
+        n_fft: Samples in a frame.
+        win_length: Samples in the window; by default ``n_fft``.
+        hop_length: Samples from one frame to the next; by default ``win_length // 2``.
+        pad: Zeros to add at each end, before any centring.
+        window_fn: Makes the window from its length. If it takes a ``dtype``, it is asked for float64.
+        power: The exponent of the magnitude, above zero, or ``None`` for the complex transform.
+        normalized: ``True`` or ``"window"`` divides the transform by the window's Euclidean norm, and
+            ``"frame_length"`` by ``sqrt(n_fft)``.
+        wkwargs: Further arguments of ``window_fn``.
+        center: Add ``n_fft // 2`` samples at each end, so that frame ``t`` is centred on sample ``t * hop_length``.
+        pad_mode: What those samples are: ``"reflect"``, ``"constant"``, ``"replicate"`` or ``"circular"``.
+        onesided: Keep only the ``n_fft // 2 + 1`` bins up to the Nyquist frequency.
+        return_complex: Has no effect.
+
+    Example:
+        >>> Spectrogram(n_fft=512, hop_length=160)(torch.randn(2, 16000)).shape
+        torch.Size([2, 257, 101])
+    """
+
+    __constants__ = ("n_fft", "win_length", "hop_length", "pad", "power", "normalized")
+
+    def __init__(
+        self,
+        n_fft: int = 400,
+        win_length: int | None = None,
+        hop_length: int | None = None,
+        pad: int = 0,
+        window_fn: Callable[..., Tensor] = torch.hann_window,
+        power: float | None = 2.0,
+        normalized: bool | str = False,
+        wkwargs: dict[str, Any] | None = None,
+        center: bool = True,
+        pad_mode: str = "reflect",
+        onesided: bool = True,
+        return_complex: bool | None = None,
+    ) -> None:
+        super().__init__(n_fft, win_length, hop_length, window_fn, wkwargs, invertible=False)
+        warn_if_given("return_complex", return_complex)
+        check_settings(pad, power, normalized, center, pad_mode)
+        self.pad = pad
+        self.power = None if power is None else float(power)
+        self.normalized = normalized
+        self.center = center
+        self.pad_mode = pad_mode
+        self.onesided = onesided
+
+    def forward(self, waveform: Tensor) -> Tensor:
+        """Transform ``(..., time)`` into ``(..., freq, time)``."""
+        return spectrogram(
+            waveform,
+            pad=self.pad,
+            window=self.window,
+            n_fft=self.n_fft,
+            hop_length=self.hop_length,
+            win_length=self.win_length,
+            power=self.power,
+            normalized=self.normalized,
+            center=self.center,
+            pad_mode=self.pad_mode,
+            onesided=self.onesided,
+        )
+
+
+class InverseSpectrogram(FramedModule):
+    """The waveform of a complex spectrogram.
+
+    The arguments are those that the :class:`Spectrogram` was made with. See
+    :func:`sonograd.functional.inverse_spectrogram` for the samples that a window erases.
+
+    Args:
+        n_fft: Samples in a frame.
+        win_length: Samples in the window; by default ``n_fft``.
+        hop_length: Samples from one frame to the next, at most ``win_length``; by default half of it.
+        pad: The zeros that were added at each end. They are removed only if ``forward`` is given a ``length``.
+        window_fn: Makes the window from its length.
+        normalized: The normalisation to undo.
+        wkwargs: Further arguments of ``window_fn``.
+        center: Whether the frames were centred.
+        pad_mode: Has no effect, since the padding is cut off.
+        onesided: Whether there are ``n_fft // 2 + 1`` bins or ``n_fft``.
+
+    Example:
+        >>> waveform = torch.randn(2, 16000)
+        >>> again = InverseSpectrogram()(Spectrogram(power=None)(waveform), length=16000)
+        >>> torch.allclose(again, waveform, atol=1e-5)
+        True
+    """
+
+    __constants__ = ("n_fft", "win_length", "hop_length", "pad", "normalized")
+
+    def __init__(
+        self,
+        n_fft: int = 400,
+        win_length: int | None = None,
+        hop_length: int | None = None,
+        pad: int = 0,
+        window_fn: Callable[..., Tensor] = torch.hann_window,
+        normalized: bool | str = False,
+        wkwargs: dict[str, Any] | None = None,
+        center: bool = True,
+        pad_mode: str = "reflect",
+        onesided: bool = True,
+    ) -> None:
+        super().__init__(n_fft, win_length, hop_length, window_fn, wkwargs, invertible=True)
+        check_settings(pad, None, normalized, False, pad_mode)
+        self.pad = pad
+        self.normalized = normalized
+        self.center = center
+        self.pad_mode = pad_mode
+        self.onesided = onesided
+
+    def forward(self, spectrogram: Tensor, length: int | None = None) -> Tensor:
+        """Transform complex ``(..., freq, time)`` into ``(..., time)``, of ``length`` samples if that is given."""
+        return inverse_spectrogram(
+            spectrogram,
+            length=length,
+            pad=self.pad,
+            window=self.window,
+            n_fft=self.n_fft,
+            hop_length=self.hop_length,
+            win_length=self.win_length,
+            normalized=self.normalized,
+            center=self.center,
+            pad_mode=self.pad_mode,
+            onesided=self.onesided,
+        )
