@@ -1,0 +1,102 @@
+"""From a signal to a tile of windowed frames, and the adjoint of that.
+
+Signals are ``(row, time)`` and contiguous. Frames are numbered through all rows, so that short clips fill a tile too.
+On their way they pass through a *stage*, which has one line per lane; there the padding is filled in by reflection.
+"""
+
+import torch
+
+from sonograd._kernels.cpu.compile import inline, routine
+from sonograd._kernels.cpu.fft import Tables
+from sonograd._kernels.cpu.simd import LANES, Floats, load, load_columns, splat, store
+from sonograd._kernels.layout import Layout
+
+
+def allocate(n_tiles: int, n_fft: int) -> Floats:
+    """Room for ``n_tiles`` tiles or stages, aligned to cache lines as NumPy's own arrays are not."""
+    return torch.empty(n_tiles, (n_fft + 2 * LANES) * LANES, dtype=torch.float32, device="cpu").numpy()
+
+
+@inline
+def _line_length(window: Floats) -> int:
+    # An odd number of vectors, so that the lines fall into different sets of the cache.
+    return (-(-len(window) // LANES) | 1) * LANES
+
+
+@inline
+def _reflect(position: int, length: int) -> int:
+    while position < 0 or position >= length:
+        position = -position if position < 0 else max(2 * (length - 1), 1) - position
+    return position
+
+
+@inline
+def _locate(layout: Layout, frame: int) -> tuple[int, int]:
+    """The offset of a frame's row, and the position in it at which the window begins."""
+    row, index = divmod(frame, layout.n_frames)
+    return row * layout.length, layout.start + index * layout.hop_length
+
+
+@inline
+def _inside(start: int, size: int, begin: int, end: int) -> tuple[int, int]:
+    """A range of whole vectors, counted from ``start`` and within ``size``, that lies between ``begin`` and ``end``."""
+    first = min(max(begin - start, 0), size)
+    return first, first + max(min(end - start, size) - first, 0) // LANES * LANES
+
+
+@routine
+def load_frames(
+    tile: Floats, stage: Floats, signal: Floats, first: int, count: int, layout: Layout, window: Floats, fft: Tables
+) -> None:
+    """Fill ``tile`` for ``transform`` with ``count`` frames from ``first`` on. Spare lanes repeat the last one."""
+    size, line_length = len(window), _line_length(window)
+    for lane in range(LANES):
+        row, start = _locate(layout, first + min(lane, count - 1))
+        line = lane * line_length
+        begin, end = _inside(start, size, 0, layout.length)
+        for n in range(begin):
+            stage[line + n] = signal[row + _reflect(start + n, layout.length)]
+        for n in range(begin, end, LANES):
+            store(stage, line + n, load(signal, row + start + n))
+        for n in range(end, size):
+            stage[line + n] = signal[row + _reflect(start + n, layout.length)]
+
+    for block in range(0, size, LANES):
+        samples = load_columns(stage, block, line_length)
+        for i in range(LANES):
+            n = block + i
+            if n < size:
+                store(tile, (2 * fft.slots[n // 2] + n % 2) * LANES, samples[i] * splat(0.5 * window[n]))
+    for n in range(size, 2 * len(fft.slots)):
+        store(tile, (2 * fft.slots[n // 2] + n % 2) * LANES, splat(0.0))
+
+
+@routine
+def add_frames(
+    tile: Floats, stage: Floats, signal: Floats, first: int, count: int, layout: Layout, window: Floats, owned: range
+) -> None:
+    """The adjoint of ``load_frames``, for a tile in natural order. Only offsets in ``owned`` are written to."""
+    size, line_length = len(window), _line_length(window)
+    for block in range(0, size, LANES):
+        pieces = load_columns(tile, block * LANES, LANES)
+        for lane in range(LANES):
+            store(stage, lane * line_length + block, pieces[lane] * splat(0.5))
+
+    for lane in range(count):
+        row, start = _locate(layout, first + lane)
+        line = lane * line_length
+        begin, end = _inside(start, size, max(owned.start - row, 0), min(owned.stop - row, layout.length))
+        _add_reflected(signal, stage, line, window, row, start, layout.length, range(begin), owned)
+        for n in range(begin, end, LANES):
+            store(signal, row + start + n, load(signal, row + start + n) + load(stage, line + n) * load(window, n))
+        _add_reflected(signal, stage, line, window, row, start, layout.length, range(end, size), owned)
+
+
+@inline
+def _add_reflected(
+    signal: Floats, stage: Floats, line: int, window: Floats, row: int, start: int, length: int, ns: range, owned: range
+) -> None:
+    for n in ns:
+        offset = row + _reflect(start + n, length)
+        if owned.start <= offset < owned.stop:
+            signal[offset] += stage[line + n] * window[n]

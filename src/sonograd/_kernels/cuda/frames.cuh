@@ -1,0 +1,108 @@
+// From a row of samples to windowed frames, and the adjoint of that. Padding is index arithmetic.
+
+using Index = long long;
+
+// See layout.py.
+struct Layout {
+    Index length, n_frames, hop_length, start, reach;
+};
+
+struct Window {
+    const float* values;
+    int size;
+
+    // Halved, as unpacking requires.
+    __device__ float operator[](int n) const { return 0.5f * values[n]; }
+};
+
+__device__ inline Index least(Index a, Index b) { return a < b ? a : b; }
+__device__ inline Index most(Index a, Index b) { return a < b ? b : a; }
+
+// A row that is reflected at both ends, again and again, repeats after this many samples.
+__device__ inline Index period(Index length) { return most(2 * (length - 1), 1); }
+
+__device__ inline Index modulo(Index a, Index b) { return a % b < 0 ? a % b + b : a % b; }
+
+__device__ inline Index window_start(Layout layout, Index frame) { return frame * layout.hop_length + layout.start; }
+
+// The first frame that is centred on `position` or later, or n_frames if there is none.
+__device__ inline Index frame_at(Layout layout, Index position) {
+    return least((most(position, 0) + layout.hop_length - 1) / layout.hop_length, layout.n_frames);
+}
+
+__device__ __noinline__ Index reflect(Index position, Index length) {
+    const Index phase = modulo(position, period(length));
+    return phase < length ? phase : period(length) - phase;
+}
+
+// One frame of several rows, as a source for the FFT. One that is not PADDED takes no branch, so all of a thread's
+// loads can be under way together.
+template <int SIGNALS, bool PADDED>
+struct Frame {
+    const float* const (&rows)[SIGNALS];
+    Index start, length;
+    Window window;
+
+    __device__ float sample(int s, int n) const {
+        const float* address = rows[s] + start + n;
+        if (PADDED && n < window.size && (start + n < 0 || start + n >= length)) {
+            address = rows[s] + reflect(start + n, length);
+        }
+        return n < window.size ? window[n] * *address : 0.0f;
+    }
+
+    __device__ Complex operator()(int s, int m) const { return {sample(s, 2 * m), sample(s, 2 * m + 1)}; }
+};
+
+// The block transforms the frames from `first` on, and this thread's leaves Z of each row in `buffers`. Past the last
+// frame it repeats that one, since every thread has to meet the barriers.
+template <int SIGNALS>
+__device__ __forceinline__ void transform_frames(Buffer* buffers, const float* const (&rows)[SIGNALS], Index first,
+                                                 Layout layout, Window window) {
+    const auto start_of = [&](int slot) { return window_start(layout, least(first + slot, layout.n_frames - 1)); };
+    const Index start = start_of(threadIdx.x / FRAME_THREADS);
+    if (start_of(0) >= 0 && start_of(BLOCK_FRAMES - 1) + window.size <= layout.length) {
+        begin_transform<SIGNALS>(buffers, Frame<SIGNALS, false>{rows, start, layout.length, window});
+    } else {
+        begin_transform<SIGNALS>(buffers, Frame<SIGNALS, true>{rows, start, layout.length, window});
+    }
+    finish_transform<SIGNALS>(buffers);
+}
+
+// What a frame that begins at `start` in the padding, or ends there, adds to the gradient of sample t.
+__device__ __noinline__ float reflected_share(Buffer& frame, Index start, Index t, Index length, Window window) {
+    const Index step = period(length);
+    const int n_images = t == 0 || t == length - 1 ? 1 : 2;  // an end is its own mirror image
+    float share = 0.0f;
+    for (int image = 0; image < n_images; ++image) {
+        for (Index n = modulo((image ? -t : t) - start, step); n < window.size; n += step) {
+            share += window[n] * frame.sample(n);
+        }
+    }
+    return share;
+}
+
+// Adds the gradients of `count` frames from `first` on, which lie `stride` buffers apart, to row[begin, end). Each
+// sample is gathered by one thread in the order of the frames, so there are no atomics.
+__device__ __forceinline__ void add_frames(float* row, Index begin, Index end, Buffer* frames, int stride, Index first,
+                                           int count, Layout layout, Window window) {
+    begin = most(begin, first * layout.hop_length - layout.reach);
+    end = least(end, (first + count - 1) * layout.hop_length + layout.reach + 1);
+    for (Index t = begin + threadIdx.x; t < end; t += BLOCK_THREADS) {
+        int from = 0, to = count;
+        if (BLOCK_FRAMES > 4) {  // among fewer, trying every frame costs less than two divisions
+            from = most(frame_at(layout, t - layout.reach) - first, 0);
+            to = least(frame_at(layout, t + layout.reach + 1) - first, count);
+        }
+        float sum = row[t];
+        for (int f = from; f < to; ++f) {
+            const Index start = window_start(layout, first + f), n = t - start;
+            if (start < 0 || start + window.size > layout.length) {
+                sum += reflected_share(frames[f * stride], start, t, layout.length, window);
+            } else if (n >= 0 && n < window.size) {
+                sum += window[n] * frames[f * stride].sample(n);
+            }
+        }
+        row[t] = sum;
+    }
+}

@@ -1,0 +1,73 @@
+"""Loading compiled kernels onto a GPU, and launching them on PyTorch's current stream."""
+
+import ctypes
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeAlias
+
+import torch
+from cuda.bindings import driver
+from torch import Tensor
+
+from sonograd._kernels.cuda.compile import checked, compile_image
+from sonograd._kernels.cuda.source import block_shape, source
+
+#: A tensor is passed as a pointer, a float as ``float``, an integer as ``long long``, and a tuple as a struct of those.
+Argument: TypeAlias = Tensor | float | int | tuple[int, ...]
+
+
+def _to_c(argument: Argument) -> Any:
+    if isinstance(argument, Tensor):
+        return ctypes.c_void_p(argument.data_ptr())
+    if isinstance(argument, tuple):
+        return (ctypes.c_longlong * len(argument))(*argument)
+    return ctypes.c_float(argument) if isinstance(argument, float) else ctypes.c_longlong(argument)
+
+
+@contextmanager
+def parameters(arguments: Sequence[Argument]) -> Iterator[int]:
+    """The address of an array of pointers to the arguments, as the driver takes them."""
+    values = [_to_c(argument) for argument in arguments]
+    pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
+    yield ctypes.addressof(pointers)
+
+
+class Program:
+    """The kernels of one operation, for one FFT size on one GPU."""
+
+    def __init__(self, operation: str, n_fft: int, device: torch.device) -> None:
+        major, minor = torch.cuda.get_device_capability(device)
+        image = compile_image(source(operation, n_fft), 10 * major + minor)
+        self._device = device
+        self._n_threads = math.prod(block_shape(n_fft))
+        self._kernels: dict[str, Any] = {}
+        checked(driver.cuInit(0))
+        self._context = checked(driver.cuDevicePrimaryCtxRetain(checked(driver.cuDeviceGet(device.index))))
+        with self._entered():
+            self._module = checked(driver.cuModuleLoadData(image))
+
+    @contextmanager
+    def _entered(self) -> Iterator[None]:
+        # PyTorch works in the primary context too, but the calling thread may have another current, or none yet.
+        checked(driver.cuCtxPushCurrent(self._context))
+        try:
+            yield
+        finally:
+            driver.cuCtxPopCurrent()
+
+    def launch(self, name: str, n_blocks: int, *arguments: Argument) -> None:
+        """Queue the kernel ``name``, and return without waiting for it."""
+        stream = driver.CUstream(torch.cuda.current_stream(self._device).cuda_stream)
+        with self._entered(), parameters(arguments) as pointers:
+            if name not in self._kernels:
+                self._kernels[name] = checked(driver.cuModuleGetFunction(self._module, name.encode()))
+            grid, block = (n_blocks, 1, 1), (self._n_threads, 1, 1)
+            checked(driver.cuLaunchKernel(self._kernels[name], *grid, *block, 0, stream, pointers, 0))
+
+
+@cache
+def program(operation: str, n_fft: int, device: torch.device) -> Program:
+    """The program, which is compiled and loaded on first use."""
+    return Program(operation, n_fft, device)

@@ -1,0 +1,103 @@
+"""The moments of the spectral losses, fused: no spectrogram is ever stored, and the backward pass computes them again.
+
+The backward operator gives the gradient of one signal. The moments are symmetric but for ``y^2``, so it serves the
+target too, with the signals swapped. With ``a`` the signal's own level, ``b`` the other's and ``g`` the gradient of
+the four moments, the gradient of a bin ``X`` is ``X / a`` times
+
+    2 g0 (a - b)  +  2 g1 a (for the target only)  +  g2 d'(ln a - ln b) / a  +  g3 d'(a - b),
+
+where ``d`` is the distance, divided by the number of bins in the row. It is zero where the floor holds.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sonograd._kernels import dispatch, fft_plan
+from sonograd._kernels.stft_loss.reference import N_MOMENTS, Resolution, moments_reference
+
+_NAME = "stft_loss"
+
+# An operator takes the resolutions as one list per field.
+_FIELDS = "int[] n_fft, int[] hop_length, Tensor[] window, float[] power_floor, bool[] squared"
+_N_FIELDS = _FIELDS.count(",") + 1
+dispatch.LIBRARY.define(f"stft_loss_forward(Tensor estimate, Tensor target, {_FIELDS}) -> Tensor")
+dispatch.LIBRARY.define(
+    f"stft_loss_backward(Tensor upstream, Tensor signal, Tensor other, bool is_target, {_FIELDS}) -> Tensor"
+)
+
+
+def _to_fields(resolutions: Sequence[Resolution]) -> list[list[Any]]:
+    return [[resolution[i] for resolution in resolutions] for i in range(_N_FIELDS)]
+
+
+def _from_fields(fields: Sequence[list[Any]]) -> list[Resolution]:
+    resolutions = (Resolution(*values) for values in zip(*fields, strict=True))
+    return [resolution._replace(window=resolution.window.contiguous()) for resolution in resolutions]
+
+
+def _forward(estimate: Tensor, target: Tensor, *fields: list[Any]) -> Any:
+    kernels = dispatch.kernels(_NAME, estimate.device)
+    return kernels.moments_forward(estimate.contiguous(), target.contiguous(), _from_fields(fields))
+
+
+def _backward(upstream: Tensor, signal: Tensor, other: Tensor, is_target: bool, *fields: list[Any]) -> Any:
+    kernels = dispatch.kernels(_NAME, signal.device)
+    return kernels.moments_backward(
+        upstream.contiguous(), signal.contiguous(), other.contiguous(), is_target, _from_fields(fields)
+    )
+
+
+def _forward_shape(estimate: Tensor, target: Tensor, n_fft: list[int], *fields: list[Any]) -> Tensor:
+    return estimate.new_empty(len(n_fft), estimate.shape[0], N_MOMENTS)
+
+
+def _backward_shape(upstream: Tensor, signal: Tensor, *others: Any) -> Tensor:
+    return signal.new_empty(signal.shape)
+
+
+dispatch.implement("stft_loss_forward", _forward, _forward_shape)
+dispatch.implement("stft_loss_backward", _backward, _backward_shape)
+
+
+class _Fused(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, estimate: Tensor, target: Tensor, resolutions: Sequence[Resolution]) -> Any:
+        ctx.save_for_backward(estimate, target)
+        ctx.resolutions = resolutions
+        return torch.ops.sonograd.stft_loss_forward(estimate, target, *_to_fields(resolutions))
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        estimate, target = ctx.saved_tensors
+        if dispatch.backward_needs_reference():
+
+            def reference(estimate: Tensor, target: Tensor) -> Tensor:
+                return moments_reference(estimate, target, ctx.resolutions)
+
+            return (*dispatch.differentiate(reference, (estimate, target), upstream), None)
+
+        backward, fields = torch.ops.sonograd.stft_loss_backward, _to_fields(ctx.resolutions)
+        of_estimate = backward(upstream, estimate, target, False, *fields) if ctx.needs_input_grad[0] else None
+        of_target = backward(upstream, target, estimate, True, *fields) if ctx.needs_input_grad[1] else None
+        return of_estimate, of_target, None
+
+
+def _is_supported(resolution: Resolution) -> bool:
+    plain = resolution.bank is None and not resolution.fit_scale
+    return plain and resolution.n_fft in fft_plan.SIZES and not resolution.window.requires_grad
+
+
+def moments(estimate: Tensor, target: Tensor, resolutions: Sequence[Resolution]) -> Tensor:
+    """The moments ``(resolution, row, N_MOMENTS)`` of two signals ``(row, time)``, by the fastest route."""
+    supported = [_is_supported(resolution) for resolution in resolutions]
+    if any(supported) and not all(supported):
+        return torch.cat([moments(estimate, target, [resolution]) for resolution in resolutions])
+    sizes = tuple(resolution.n_fft for resolution in resolutions)
+    if all(supported) and dispatch.use_kernel(_NAME, sizes, estimate, target):
+        # The compiler refuses one tensor as two arguments of a Function.
+        fused: Tensor = _Fused.apply(estimate, target.view_as(target) if target is estimate else target, resolutions)
+        return fused
+    return moments_reference(estimate, target, resolutions)

@@ -1,0 +1,105 @@
+// The moments of one resolution and their gradient. reference.py defines them, and __init__.py derives the gradient.
+// fft.cuh and frames.cuh come before this file.
+
+constexpr int N_MOMENTS = 4;
+
+// Zero and NaN stay as they are.
+__device__ inline float sign(float x) { return x < 0.0f ? -1.0f : x > 0.0f ? 1.0f : x; }
+
+struct Comparison {
+    float power_floor;
+    bool squared;
+
+    // fmaxf would drop a NaN.
+    __device__ float level(float bin_power) const { return sqrtf(bin_power < power_floor ? power_floor : bin_power); }
+    __device__ float distance(float gap) const { return squared ? gap * gap : fabsf(gap); }
+    __device__ float slope(float gap) const { return squared ? 2.0f * gap : sign(gap); }
+
+    __device__ void add_bin(float (&sums)[N_MOMENTS], Complex estimate, Complex target) const {
+        const float x = level(power(estimate)), y = level(power(target)), gap = x - y;
+        sums[0] = fmaf(gap, gap, sums[0]);
+        sums[1] = fmaf(y, y, sums[1]);
+        sums[2] += distance(logf(x / y));
+        sums[3] += distance(gap);
+    }
+
+    __device__ Complex bin_gradient(const float (&weights)[N_MOMENTS], Complex own, Complex other) const {
+        const float a = level(power(own)), b = level(power(other)), gap = a - b, inverse = 1.0f / a;
+        const float log_slope = slope(squared ? logf(a / b) : gap);  // the sign needs no logarithm
+        const float of_level =
+            2.0f * (weights[0] * gap + weights[1] * a) + weights[2] * log_slope * inverse + weights[3] * slope(gap);
+        return (power(own) < power_floor ? 0.0f : of_level * inverse) * own;
+    }
+};
+
+// Each row has n_parts blocks, which take turns at its frames and write partial moments, (row, part, moment).
+extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
+    forward_kernel(float* partial, Index n_parts, const float* estimate, const float* target, Layout layout,
+                   const float* window_values, Index win_length, float power_floor, Index squared) {
+    __shared__ Buffer buffers[BLOCK_FRAMES * 2];
+    __shared__ float thread_sums[BLOCK_THREADS][N_MOMENTS];
+    const Window window{window_values, int(win_length)};
+    const Comparison comparison{power_floor, squared != 0};
+    const Index offset = blockIdx.x / n_parts * layout.length;
+    const float* const rows[] = {estimate + offset, target + offset};
+    const int slot = threadIdx.x / FRAME_THREADS;
+    Buffer* const spectra = buffers + 2 * slot;
+
+    float sums[N_MOMENTS] = {};
+    for (Index first = blockIdx.x % n_parts * BLOCK_FRAMES; first < layout.n_frames; first += n_parts * BLOCK_FRAMES) {
+        transform_frames(spectra, rows, first, layout, window);
+        if (first + slot < layout.n_frames) {
+            for (int k = threadIdx.x % FRAME_THREADS; k <= M / 2; k += FRAME_THREADS) {
+                const BinPair x = bin_pair(spectra[0], k), y = bin_pair(spectra[1], k);
+                comparison.add_bin(sums, x.low, y.low);
+                if (2 * k != M) comparison.add_bin(sums, x.high, y.high);  // the middle bin is its own partner
+            }
+        }
+    }
+
+#pragma unroll
+    for (int moment = 0; moment < N_MOMENTS; ++moment) thread_sums[threadIdx.x][moment] = sums[moment];
+    __syncthreads();
+    if (threadIdx.x < N_MOMENTS) {
+        double total = 0.0;
+        for (int thread = 0; thread < BLOCK_THREADS; ++thread) total += thread_sums[thread][threadIdx.x];
+        partial[Index(blockIdx.x) * N_MOMENTS + threadIdx.x] = total / double(layout.n_frames * (M + 1));
+    }
+}
+
+// Each row has n_parts blocks. A block owns a stretch of the gradient and computes every frame that reaches it, so a
+// frame on a border is computed twice, and no frame is ever stored.
+extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
+    backward_kernel(float* gradient, Index n_parts, const float* upstream, Index is_target, const float* signal,
+                    const float* other, Layout layout, const float* window_values, Index win_length, float power_floor,
+                    Index squared) {
+    __shared__ Buffer buffers[BLOCK_FRAMES * 2];
+    const Window window{window_values, int(win_length)};
+    const Comparison comparison{power_floor, squared != 0};
+    const Index row = blockIdx.x / n_parts, offset = row * layout.length;
+    const float* const rows[] = {signal + offset, other + offset};
+    Buffer* const spectra = buffers + 2 * (threadIdx.x / FRAME_THREADS);
+
+    float weights[N_MOMENTS];
+#pragma unroll
+    for (int moment = 0; moment < N_MOMENTS; ++moment) {
+        weights[moment] = upstream[row * N_MOMENTS + moment] / float(layout.n_frames * (M + 1));
+    }
+    if (!is_target) weights[1] = 0.0f;
+
+    const Index stretch = (layout.length + n_parts - 1) / n_parts;
+    const Index begin = blockIdx.x % n_parts * stretch, end = least(begin + stretch, layout.length);
+    const Index stop = frame_at(layout, end + layout.reach);
+    for (Index first = frame_at(layout, begin - layout.reach); first < stop; first += BLOCK_FRAMES) {
+        transform_frames(spectra, rows, first, layout, window);
+        for (int k = threadIdx.x % FRAME_THREADS; k <= M / 2; k += FRAME_THREADS) {
+            const BinPair a = bin_pair(spectra[0], k), b = bin_pair(spectra[1], k);
+            const Complex low = comparison.bin_gradient(weights, a.low, b.low);
+            put_bin_pair_gradient(spectra[0], k, {low, comparison.bin_gradient(weights, a.high, b.high)});
+        }
+        __syncthreads();
+        begin_transform<1>(spectra, InPlace{spectra});
+        finish_transform<1>(spectra);
+        add_frames(gradient + offset, begin, end, buffers, 2, first, least(stop - first, BLOCK_FRAMES), layout, window);
+    }
+}

@@ -1,0 +1,6 @@
+"""Training losses, under the names and arguments of auraloss."""
+
+from sonograd.losses._magnitudes import SpectralConvergenceLoss, STFTMagnitudeLoss
+from sonograd.losses._stft import MultiResolutionSTFTLoss, STFTLoss
+
+__all__ = ["MultiResolutionSTFTLoss", "STFTLoss", "STFTMagnitudeLoss", "SpectralConvergenceLoss"]

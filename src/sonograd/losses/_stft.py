@@ -1,0 +1,296 @@
+"""The STFT loss, at one resolution and at several."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, cast
+
+import torch
+from torch import Tensor, nn
+
+from sonograd._core import safe
+from sonograd._core.checks import check_choice, check_integer, check_non_negative, check_positive, check_waveform
+from sonograd._core.precision import widen
+from sonograd._core.stft import check_framing, check_length, check_window
+from sonograd._core.tables import TableModule, brought_to, table_for
+from sonograd._design.mel import design_mel_bank
+from sonograd._design.windows import design_named_window
+from sonograd._kernels.stft_loss.reference import Resolution, magnitudes, spectrum
+from sonograd.losses._magnitudes import SpectralConvergenceLoss, STFTMagnitudeLoss
+from sonograd.losses._terms import (
+    Objective,
+    Terms,
+    check_reduction,
+    is_squared,
+    map_terms,
+    reduced_terms,
+    row_terms,
+    waveforms,
+)
+
+
+class STFTLoss(TableModule):
+    """A weighted sum of distances between the STFTs of an estimate and a target.
+
+    With the magnitudes ``X`` and ``Y``, each ``sqrt(max(power, eps))`` of a centred STFT, the terms are:
+
+    - spectral convergence, ``norm(X - Y) / norm(Y)``;
+    - the distance of ``ln X`` from ``ln Y``;
+    - the distance of ``X`` from ``Y``;
+    - the mean squared difference of the phases.
+
+    A bin below ``eps`` passes no gradient to the magnitude terms, so a silent estimate gets none; nor does one that
+    equals its target. Spectral convergence is very large against a silent target. The loss follows its inputs to any
+    device, though ``.to()`` saves a small copy on each call.
+
+    Args:
+        fft_size: Samples in a frame.
+        hop_size: Samples from one frame to the next.
+        win_length: Samples in the window, at most ``fft_size``.
+        window: The name of one of PyTorch's window functions, such as ``"hamming_window"``.
+        w_sc: The weight of spectral convergence.
+        w_log_mag: The weight of the log magnitudes.
+        w_lin_mag: The weight of the linear magnitudes.
+        w_phs: The weight of the phases.
+        sample_rate: Samples per second; needed for a ``scale``.
+        scale: ``"mel"`` gathers the magnitudes into Slaney's mel bands. A band that holds no bin adds zero.
+        n_bins: The number of those bands.
+        perceptual_weighting: Not implemented; must be false.
+        scale_invariance: Scale each channel's ``Y`` to fit its ``X`` best.
+        eps: The floor of a bin's power. It counts as at least 1e-30.
+        output: ``"loss"`` returns the loss. ``"full"`` returns it followed by the four unweighted terms, with ``0.0``
+            for any that has no weight.
+        reduction: ``"mean"`` or ``"sum"`` of the two magnitude distances over their bins, or ``"none"`` for a map
+            ``(row, bin, frame)`` with the leading axes flattened. The other terms are added to that.
+        mag_distance: ``"L1"`` for absolute differences, ``"L2"`` for squared ones.
+        device: Where to put the module.
+        per_item: Compute the loss of each index of the first axis alone, and reduce over those. Otherwise spectral
+            convergence pools the batch, and loud items outweigh quiet ones.
+        wrap_phase: Take differences of phase modulo 2π.
+
+    Example:
+        >>> estimate, target = torch.randn(4, 1, 8000, requires_grad=True), torch.randn(4, 1, 8000)
+        >>> STFTLoss(fft_size=512, hop_size=128, win_length=512)(estimate, target).backward()
+        >>> estimate.grad.shape
+        torch.Size([4, 1, 8000])
+    """
+
+    window: Tensor
+    fb: Tensor
+
+    def __init__(
+        self,
+        fft_size: int = 1024,
+        hop_size: int = 256,
+        win_length: int = 1024,
+        window: str = "hann_window",
+        w_sc: float = 1.0,
+        w_log_mag: float = 1.0,
+        w_lin_mag: float = 0.0,
+        w_phs: float = 0.0,
+        sample_rate: float | None = None,
+        scale: str | None = None,
+        n_bins: int | None = None,
+        perceptual_weighting: bool = False,
+        scale_invariance: bool = False,
+        eps: float = 1e-8,
+        output: str = "loss",
+        reduction: str = "mean",
+        mag_distance: str = "L1",
+        device: Any = None,
+        *,
+        per_item: bool = False,
+        wrap_phase: bool = False,
+    ) -> None:
+        super().__init__()
+        check_integer("fft_size", fft_size)
+        check_integer("hop_size", hop_size)
+        check_framing(fft_size, hop_size, win_length)
+        check_non_negative("eps", eps)
+        check_choice("output", output, ["loss", "full"])
+        check_reduction(reduction)
+        is_squared("mag_distance", mag_distance)
+        if perceptual_weighting or scale == "chroma":
+            raise NotImplementedError("perceptual_weighting=True and scale='chroma' are not implemented")
+
+        self.fft_size, self.hop_size, self.win_length = fft_size, hop_size, win_length
+        self.w_sc, self.w_log_mag, self.w_lin_mag, self.w_phs = w_sc, w_log_mag, w_lin_mag, w_phs
+        self.sample_rate, self.scale, self.n_bins = sample_rate, scale, n_bins
+        self.perceptual_weighting, self.scale_invariance = perceptual_weighting, scale_invariance
+        self.eps, self.output, self.reduction, self.mag_distance = eps, output, reduction, mag_distance
+        self.device, self.per_item, self.wrap_phase = device, per_item, wrap_phase
+
+        # As in auraloss's checkpoints, there is no window, and the bank is (1, band, freq).
+        self._register_table("window", design_named_window(window, win_length), persistent=False)
+        if scale is not None:
+            self._register_table("fb", _design_bands(scale, fft_size, sample_rate, n_bins).T[None].contiguous())
+        if device is not None:
+            self.to(device)
+
+    def extra_repr(self) -> str:
+        """The sizes, for ``print(module)``."""
+        return f"fft_size={self.fft_size}, hop_size={self.hop_size}, win_length={self.win_length}"
+
+    @property
+    def spectralconv(self) -> SpectralConvergenceLoss:
+        """The first term, for use on magnitudes of your own. Read-only."""
+        return SpectralConvergenceLoss(per_item=self.per_item)
+
+    @property
+    def logstft(self) -> STFTMagnitudeLoss:
+        """The second term, for use on magnitudes of your own. Read-only."""
+        return STFTMagnitudeLoss(True, self.mag_distance, self.reduction)
+
+    @property
+    def linstft(self) -> STFTMagnitudeLoss:
+        """The third term, for use on magnitudes of your own. Read-only."""
+        return STFTMagnitudeLoss(False, self.mag_distance, self.reduction)
+
+    def stft(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The floored magnitude and the phase ``(..., freq, frame)`` of ``(..., time)``."""
+        check_waveform("x", x)
+        check_length("x", x.shape[-1], 1)
+        resolution = self._resolution(x)
+        bins = spectrum(widen(x), resolution)
+        return magnitudes(bins, resolution), safe.angle(bins)
+
+    def _resolution(self, x: Tensor) -> Resolution:
+        check_window(self.window, self.win_length)
+        return Resolution(
+            self.fft_size,
+            self.hop_size,
+            window=table_for("input", x, "window", brought_to(x, self.window)),
+            power_floor=max(self.eps, safe.floor()),
+            squared=is_squared("mag_distance", self.mag_distance),
+            bank=None if self.scale is None else table_for("input", x, "fb", brought_to(x, self.fb))[0].T,
+            fit_scale=self.scale_invariance,
+        )
+
+    def _objective(self) -> Objective:
+        weights = self.w_sc, self.w_log_mag, self.w_lin_mag, self.w_phs
+        return Objective(weights, self.reduction, self.per_item, self.wrap_phase)
+
+    def forward(self, input: Tensor, target: Tensor) -> Any:
+        """Compare an estimate with a target of the same shape, ``(..., time)``."""
+        totals, terms = _evaluate([self], *waveforms("input", input, "target", target), as_map=True)
+        if self.output == "loss":
+            return totals[0]
+        return (totals[0], *(terms[i][0] if i in terms else 0.0 for i in range(4)))
+
+
+def _design_bands(scale: str, fft_size: int, sample_rate: float | None, n_bins: int | None) -> Tensor:
+    check_choice("scale", scale, ["mel"])
+    if sample_rate is None or n_bins is None:
+        raise ValueError(f"scale='{scale}' needs a sample_rate and n_bins, but got {sample_rate} and {n_bins}")
+    check_positive("sample_rate", sample_rate)
+    check_integer("n_bins", n_bins)
+    top_bin = fft_size // 2
+    return design_mel_bank(
+        top_bin + 1, top_bin * sample_rate / fft_size, 0, sample_rate / 2, n_bins, "slaney", "slaney"
+    )
+
+
+def _evaluate(losses: Sequence[STFTLoss], estimate: Tensor, target: Tensor, as_map: bool) -> tuple[Tensor, Terms]:
+    """The totals and terms of losses that share an objective, along the first axis."""
+    objective = losses[0]._objective()
+    find = reduced_terms if objective.reduction != "none" else map_terms if as_map else row_terms
+    terms = find(estimate, target, [loss._resolution(estimate) for loss in losses], objective)
+    first, *rest = (objective.weights[i] * term for i, term in terms.items())
+    return sum(rest, first), terms
+
+
+class MultiResolutionSTFTLoss(nn.Module):
+    """The mean of :class:`STFTLoss` over several resolutions, which it holds in ``stft_losses``.
+
+    With ``reduction="none"``, several resolutions give each channel's own loss, in the input's leading shape. With
+    ``output="full"``, the loss is followed by four lists, which hold each term at every resolution.
+
+    Args:
+        fft_sizes: Samples in a frame, for each resolution.
+        hop_sizes: Samples from one frame to the next, for each resolution.
+        win_lengths: Samples in the window, for each resolution.
+        window: The name of one of PyTorch's window functions.
+        w_sc: The weight of spectral convergence.
+        w_log_mag: The weight of the log magnitudes.
+        w_lin_mag: The weight of the linear magnitudes.
+        w_phs: The weight of the phases.
+        sample_rate: Samples per second; needed for a ``scale``.
+        scale: ``"mel"`` gathers the magnitudes into mel bands.
+        n_bins: The number of those bands: one for all resolutions, or one for each.
+        perceptual_weighting: Not implemented; must be false.
+        scale_invariance: Scale each channel's target to fit its estimate best.
+        **kwargs: Further arguments of :class:`STFTLoss`, such as ``eps``, ``reduction`` and ``per_item``.
+
+    Example:
+        >>> target = torch.randn(4, 8000)
+        >>> MultiResolutionSTFTLoss()(2 * target, target)  # 1 + ln 2
+        tensor(1.6931)
+    """
+
+    def __init__(
+        self,
+        fft_sizes: Sequence[int] = [1024, 2048, 512],
+        hop_sizes: Sequence[int] = [120, 240, 50],
+        win_lengths: Sequence[int] = [600, 1200, 240],
+        window: str = "hann_window",
+        w_sc: float = 1.0,
+        w_log_mag: float = 1.0,
+        w_lin_mag: float = 0.0,
+        w_phs: float = 0.0,
+        sample_rate: float | None = None,
+        scale: str | None = None,
+        n_bins: int | Sequence[int] | None = None,
+        perceptual_weighting: bool = False,
+        scale_invariance: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__()
+        self.fft_sizes = _one_each("fft_sizes", fft_sizes)
+        self.hop_sizes = _one_each("hop_sizes", hop_sizes, len(self.fft_sizes))
+        self.win_lengths = _one_each("win_lengths", win_lengths, len(self.fft_sizes))
+        count = len(self.fft_sizes)
+        band_counts = _one_each("n_bins", n_bins, count) if isinstance(n_bins, Iterable) else [n_bins] * count
+        self.stft_losses = nn.ModuleList(
+            STFTLoss(
+                fft_size=self.fft_sizes[i],
+                hop_size=self.hop_sizes[i],
+                win_length=self.win_lengths[i],
+                window=window,
+                w_sc=w_sc,
+                w_log_mag=w_log_mag,
+                w_lin_mag=w_lin_mag,
+                w_phs=w_phs,
+                sample_rate=sample_rate,
+                scale=scale,
+                n_bins=band_counts[i],
+                perceptual_weighting=perceptual_weighting,
+                scale_invariance=scale_invariance,
+                **kwargs,
+            )
+            for i in range(count)
+        )
+
+    def forward(self, x: Tensor, y: Tensor) -> Any:
+        """Compare an estimate ``x`` with a target ``y`` of the same shape, ``(..., time)``."""
+        x, y = waveforms("x", x, "y", y)
+        losses = cast(list[STFTLoss], list(self.stft_losses))
+        # Resolutions go together, in far fewer operations, unless the user has since given them different weights.
+        alike = all(loss._objective() == losses[0]._objective() for loss in losses)
+        batches = [losses] if alike else [[loss] for loss in losses]
+        results = [_evaluate(batch, x, y, as_map=len(losses) == 1) for batch in batches]
+        total = (results[0][0] if alike else torch.cat([totals for totals, _ in results])).mean(0)
+        if losses[0].output == "loss":
+            return total
+        lists = [
+            [term for totals, terms in results for term in (terms[i].unbind() if i in terms else [0.0] * len(totals))]
+            for i in range(4)
+        ]
+        return (total, *lists)
+
+
+def _one_each(name: str, values: Iterable[Any], count: int | None = None) -> list[Any]:
+    if not isinstance(values, Iterable):
+        raise TypeError(f"{name} must be a sequence with one entry for each resolution, but got {values!r}")
+    entries = list(values)
+    if not entries or count not in (None, len(entries)):
+        wanted = count or "one or more"
+        raise ValueError(f"{name} must have one entry for each of {wanted} resolutions, but got {entries}")
+    return entries
