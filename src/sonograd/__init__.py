@@ -1,0 +1,9 @@
+"""Audio signal processing for PyTorch that you can train through."""
+
+from sonograd import functional, losses, transforms
+from sonograd._kernels.dispatch import backend
+from sonograd.io import load, save
+
+__version__ = "0.1.0"
+
+__all__ = ["backend", "functional", "load", "losses", "save", "transforms"]

@@ -1,0 +1,5 @@
+"""``python -m sonograd``."""
+
+from sonograd.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,31 @@
+"""The ``sonograd`` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+import sonograd
+from sonograd.cli import _demo, _doctor
+from sonograd.cli._errors import UsageError
+
+__all__ = ["main"]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line, and return its exit status."""
+    parser = argparse.ArgumentParser(prog="sonograd", description=sonograd.__doc__)
+    parser.add_argument("--version", action="version", version=f"sonograd {sonograd.__version__}")
+    commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
+    for name, command in (("demo", _demo), ("doctor", _doctor)):
+        subparser = commands.add_parser(name, help=command.__doc__, description=command.__doc__)
+        subparser.set_defaults(run=command.run)
+        command.add_arguments(subparser)
+    options = parser.parse_args(argv)
+    try:
+        status: int = options.run(options)
+    except UsageError as error:
+        print(f"sonograd: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return status

@@ -1,0 +1,126 @@
+"""From a tensor to a file."""
+
+import io
+import os
+import warnings
+from pathlib import Path
+from typing import BinaryIO, cast
+
+import torch
+from torch import Tensor
+
+from sonograd._core.checks import check_integer, check_number, check_tensor
+from sonograd.io._encodings import Subtype, choose
+from sonograd.io._files import File, check_backend, describe, path_of
+
+#: Frames in one write. The Vorbis encoder puts each write on its stack, which a long one overflows.
+_BLOCK = 2**15
+
+_INTEGER_DTYPES = (torch.uint8, torch.int16, torch.int32)
+
+
+def _frames(src: Tensor, channels_first: bool) -> Tensor:
+    """``src`` as ``(time, channel)`` on the CPU."""
+    check_tensor("src", src)
+    if not src.is_floating_point() and src.dtype not in _INTEGER_DTYPES:
+        raise ValueError(f"src must be floating-point, uint8, int16 or int32, but got {src.dtype}")
+    if src.dim() not in (1, 2):
+        raise ValueError(f"src must have the shape (channel, time) or (time,), but got {list(src.shape)}")
+    src = src.detach().cpu()
+    return src[:, None] if src.dim() == 1 else src.T if channels_first else src
+
+
+def _encoded(block: Tensor, subtype: Subtype) -> Tensor:
+    """What libsndfile stores without a further change: its own conversions truncate, and some wrap around."""
+    samples = block.double()
+    if not block.is_floating_point():
+        samples = (samples - 128 * (block.dtype == torch.uint8)) / 2 ** (8 * block.element_size() - 1)
+    if subtype.encoding == "PCM_F":
+        return samples
+    if not samples.isfinite().all():
+        raise ValueError("src must be finite, but holds NaN or infinity, which only encoding='PCM_F' can store")
+    if subtype.bits is None:
+        return samples
+    bits = 16 if subtype.encoding in ("ULAW", "ALAW") else subtype.bits
+    full_scale = 1 << (bits - 1)
+    codes = (samples * full_scale).round().clamp(-full_scale, full_scale - 1)
+    return codes.short() if bits == 16 else (codes * (1 << (32 - bits))).int()
+
+
+def _compression_level(compression: float | None, format: str, subtype: Subtype) -> float | None:
+    """The level from 0 to 1 that libsndfile takes."""
+    if compression is None:
+        return None
+    check_number("compression", compression)
+    if format != "FLAC" and subtype.name != "VORBIS":
+        warnings.warn("compression has an effect only on FLAC and Ogg Vorbis", stacklevel=3)
+        return None
+    least, most = (0, 8) if format == "FLAC" else (-1, 10)
+    if not least <= compression <= most:
+        raise ValueError(f"compression must be from {least} to {most} for this format, but got {compression}")
+    return compression / most if format == "FLAC" else 1 - max(compression, 0) / most
+
+
+def save(
+    uri: File,
+    src: Tensor,
+    sample_rate: int,
+    channels_first: bool = True,
+    format: str | None = None,
+    encoding: str | None = None,
+    bits_per_sample: int | None = None,
+    buffer_size: int = 4096,
+    backend: str | None = None,
+    compression: float | None = None,
+) -> None:
+    """Write an audio file.
+
+    By default a WAV file stores the tensor's own type, SPHERE 32 bits, and the other lossless formats 16 bits. Integer
+    encodings round to the nearest step and clip at full scale. The file is not touched until encoding has succeeded.
+
+    Args:
+        uri: A path, or a file object in binary mode.
+        src: Samples, ``(channel, time)`` or ``(time,)``, on any device: floating-point with full scale at 1, or uint8,
+            int16 or int32 PCM.
+        sample_rate: Samples per second.
+        channels_first: Whether two axes are ``(channel, time)`` or ``(time, channel)``.
+        format: ``"wav"``, ``"flac"``, ``"ogg"``, ``"opus"``, ``"mp3"``, ``"sph"``, ``"aiff"``, ``"au"``, ``"caf"``,
+            ``"rf64"`` or ``"w64"``. By default the path's extension decides.
+        encoding: ``"PCM_S"``, ``"PCM_U"``, ``"PCM_F"``, ``"ULAW"`` or ``"ALAW"``, as far as the format has them.
+        bits_per_sample: 8, 16, 24, 32 or 64, as far as the format and the encoding have them.
+        buffer_size: Has no effect.
+        backend: Has no effect.
+        compression: FLAC's level, from 0 to 8, or Ogg Vorbis's quality, from -1 to 10.
+
+    Example:
+        >>> save("noise.wav", 0.1 * torch.randn(1, 8000), 8000, encoding="PCM_S", bits_per_sample=16)
+        >>> sonograd.load("noise.wav", normalize=False)[0].dtype
+        torch.int16
+    """
+    import soundfile
+
+    path = path_of(uri, "write")
+    frames = _frames(src, channels_first)
+    check_integer("sample_rate", sample_rate)
+    check_backend(backend)
+    format = format or os.path.splitext(path or "")[1][1:]
+    if not format:
+        raise ValueError(f"format must be given, since {describe(uri)} has no extension to tell it by")
+    format, subtype = choose(format, encoding, bits_per_sample, src.dtype)
+    level = _compression_level(compression, format, subtype)
+
+    content, n_channels = io.BytesIO(), frames.shape[1]
+    try:
+        with soundfile.SoundFile(
+            content, "w", int(sample_rate), n_channels, subtype.name, format=format, compression_level=level
+        ) as file:
+            for block in frames.split(_BLOCK):
+                file.write(_encoded(block, subtype).contiguous().numpy())
+    except soundfile.LibsndfileError as error:
+        raise RuntimeError(
+            f"cannot write {n_channels} channels at {sample_rate} Hz to {describe(uri)}: {error.error_string}"
+        ) from error
+    if path is None:
+        cast(BinaryIO, uri).write(content.getvalue())
+    else:
+        Path(path).write_bytes(content.getbuffer())
