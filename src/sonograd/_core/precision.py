@@ -24,10 +24,10 @@ def restore(result: Tensor, source: Tensor) -> Tensor:
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     """A matrix product that autocast leaves alone."""
     if torch.jit.is_scripting():
-        # A script cannot switch autocast off for a device that it learns at run time, but float64 is never cast.
-        if torch.is_autocast_enabled() or torch.is_autocast_cpu_enabled():
-            return (a.double() @ b.double()).to(a.dtype)
-    elif torch.amp.is_autocast_available(a.device.type) and torch.is_autocast_enabled(a.device.type):
+        # A script can neither switch autocast off nor safely ask about it, but float64 is never cast.
+        product = a @ b
+        return product if product.dtype == a.dtype else (a.double() @ b.double()).to(a.dtype)
+    if torch.amp.is_autocast_available(a.device.type) and torch.is_autocast_enabled(a.device.type):
         with torch.autocast(a.device.type, enabled=False):
             return a @ b
     return a @ b

@@ -11,15 +11,22 @@ from sonograd._core.checks import check_integer, check_tensor
 from sonograd._core.framing import fit_length, overlap_add, pad
 
 
-def check_framing(n_fft: int, hop_length: int, win_length: int, invertible: bool = False) -> None:
+def check_framing(
+    n_fft: int,
+    hop_length: int,
+    win_length: int,
+    invertible: bool = False,
+    fft_name: str = "n_fft",
+    hop_name: str = "hop_length",
+) -> None:
     """Require sizes that describe an STFT and, if it is to be ``invertible``, windows that leave no gaps."""
-    check_integer("n_fft", n_fft)
+    check_integer(fft_name, n_fft)
     check_integer("win_length", win_length)
-    check_integer("hop_length", hop_length)
+    check_integer(hop_name, hop_length)
     if win_length > n_fft:
-        raise ValueError(f"win_length must be at most n_fft ({n_fft}), but got {win_length}")
+        raise ValueError(f"win_length must be at most {fft_name} ({n_fft}), but got {win_length}")
     if invertible and hop_length > win_length:
-        raise ValueError(f"hop_length must be at most win_length ({win_length}) for an inverse, but got {hop_length}")
+        raise ValueError(f"{hop_name} must be at most win_length ({win_length}) for an inverse, but got {hop_length}")
 
 
 def check_window(window: Tensor, win_length: int) -> None:

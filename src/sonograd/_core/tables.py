@@ -17,11 +17,11 @@ _ROUNDING = 1e-4
 
 
 def table_for(name: str, x: Tensor, table_name: str, table: Tensor) -> Tensor:
-    """``table`` in the working precision of ``x``, whose device it must share."""
+    """A copy of ``table`` in the working precision of ``x``, whose device it must share."""
     check_floating(table_name, table)
     check_same_device(name, x, table_name, table, held_by_module=True)
     # DistributedDataParallel rewrites buffers on every forward, which would spoil one that is saved for backward.
-    return table.to(working_dtype(x.dtype), copy=torch.is_grad_enabled() and x.requires_grad)
+    return table.to(working_dtype(x.dtype), copy=True)
 
 
 def brought_to(x: Tensor, table: Tensor) -> Tensor:
@@ -48,7 +48,7 @@ class TableModule(nn.Module):
         self._designs: dict[str, NDArray[np.float64]] = {}
 
     def _register_table(self, name: str, design: Tensor, persistent: bool = True) -> None:
-        self._designs[name] = design.numpy(force=True)
+        self._designs[name] = np.array(design.tolist())  # unlike .numpy(), this works inside torch.func
         self.register_buffer(name, placed(design), persistent)
 
     def _tables(self) -> dict[str, Tensor]:
@@ -79,15 +79,18 @@ class TableModule(nn.Module):
     ) -> None:
         assign = local_metadata.get("assign_to_params_buffers", False)
         for name, table in self._tables().items():
-            key = prefix + name
-            stored = state_dict.get(key, table)
+            stored = state_dict.get(prefix + name, table)  # a table that is missing stays as it is
             if isinstance(stored, Tensor):
                 device = torch.device("cpu") if assign and stored.is_meta else stored.device
-                state_dict[key] = self._converted(name, stored, device, stored.dtype if assign else table.dtype)
-            if name in self._non_persistent_buffers_set:
-                stored = state_dict.pop(key)
-                self._buffers[name] = stored if assign else stored.to(table.device, copy=stored is not table)
-        super()._load_from_state_dict(state_dict, prefix, local_metadata, *args, **kwargs)
+                stored = self._converted(name, stored, device, stored.dtype if assign else table.dtype)
+            state_dict[prefix + name] = stored
+        # A table that is not saved is loaded all the same.
+        unsaved = self._non_persistent_buffers_set
+        self._non_persistent_buffers_set = unsaved - self._designs.keys()
+        try:
+            super()._load_from_state_dict(state_dict, prefix, local_metadata, *args, **kwargs)
+        finally:
+            self._non_persistent_buffers_set = unsaved
 
 
 def _is_rounding_of(design: Tensor, table: Tensor) -> bool:

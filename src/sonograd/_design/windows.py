@@ -14,15 +14,16 @@ _NAMES = ["bartlett_window", "blackman_window", "hamming_window", "hann_window",
 
 
 def design_window(window_fn: Callable[..., Tensor], win_length: int, options: Mapping[str, Any] | None) -> Tensor:
-    """Call ``window_fn(win_length, **options)``, in float64 if it takes a ``dtype``.
-
-    A window that is expressly made on some device stays there.
-    """
+    """Call ``window_fn(win_length, **options)``, in float64 and on the CPU as far as it lets itself be told."""
     if not callable(window_fn):
         raise TypeError(f"window_fn must be a function such as torch.hann_window, but got {window_fn!r}")
-    precision = {"dtype": torch.float64} if _takes_dtype(window_fn) else {}
+    options = dict(options or {})
+    if "dtype" in options or _takes_dtype(window_fn):
+        options["dtype"] = torch.float64
+    if "device" in options:
+        options["device"] = "cpu"
     with torch.device("cpu"):
-        window = window_fn(win_length, **{**(options or {}), **precision})
+        window = window_fn(win_length, **options)
     check_window(window, win_length)
     check_floating("window", window)
     return window.detach().to(torch.float64, copy=True)

@@ -23,6 +23,7 @@ _LEAST_SAMPLES = 2**15
 
 _CAN_SEE_TRANSFORMS = (
     hasattr(torch._C, "_are_functorch_transforms_active")
+    and hasattr(getattr(torch._C, "_functorch", None), "is_legacy_batchedtensor")
     and hasattr(forward_ad, "_current_level")
     and hasattr(torch.compiler, "_is_exporting_flag")
 )
@@ -79,7 +80,7 @@ def _is_plain_autograd() -> bool:
         and forward_ad._current_level < 0
         # The public is_exporting() is also true under torch.compile in PyTorch 2.11.
         and not torch.compiler._is_exporting_flag
-        and not torch.jit.is_tracing()  # type: ignore[no-untyped-call]
+        and not torch.jit.is_tracing()
     )
 
 
@@ -92,9 +93,12 @@ def may_leave_reference(*tensors: Tensor) -> bool:
     )
 
 
-def backward_needs_reference() -> bool:
-    """Whether the backward pass now running is itself being differentiated or batched."""
-    return torch.is_grad_enabled() or not _is_plain_autograd()
+def backward_needs_reference(upstream: Tensor) -> bool:
+    """Whether the backward pass that brings ``upstream`` is itself being differentiated or batched."""
+    if torch.is_grad_enabled() or not _is_plain_autograd():
+        return True
+    # is_grads_batched=True, and with it a vectorised Jacobian, uses an older vmap than torch.func does.
+    return not torch.compiler.is_compiling() and torch._C._functorch.is_legacy_batchedtensor(upstream)
 
 
 def differentiate(reference: Callable[..., Tensor], inputs: Sequence[Tensor], upstream: Tensor) -> list[Tensor]:

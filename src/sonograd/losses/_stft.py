@@ -7,7 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from sonograd._core import safe
-from sonograd._core.checks import check_choice, check_integer, check_non_negative, check_positive, check_waveform
+from sonograd._core.checks import (
+    check_choice,
+    check_integer,
+    check_non_negative,
+    check_number,
+    check_positive,
+    check_waveform,
+)
 from sonograd._core.precision import widen
 from sonograd._core.stft import check_framing, check_length, check_window
 from sonograd._core.tables import TableModule, brought_to, table_for
@@ -101,9 +108,9 @@ class STFTLoss(TableModule):
         wrap_phase: bool = False,
     ) -> None:
         super().__init__()
-        check_integer("fft_size", fft_size)
-        check_integer("hop_size", hop_size)
-        check_framing(fft_size, hop_size, win_length)
+        check_framing(fft_size, hop_size, win_length, fft_name="fft_size", hop_name="hop_size")
+        for name, weight in {"w_sc": w_sc, "w_log_mag": w_log_mag, "w_lin_mag": w_lin_mag, "w_phs": w_phs}.items():
+            check_number(name, weight)
         check_non_negative("eps", eps)
         check_choice("output", output, ["loss", "full"])
         check_reduction(reduction)

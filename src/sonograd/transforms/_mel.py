@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from sonograd._core.checks import check_positive
+from sonograd._core.checks import check_integer, check_positive
 from sonograd._core.tables import TableModule
 from sonograd.functional._mel import apply_bank, design_fbanks
 from sonograd.functional._spectrogram import warn_if_given
@@ -47,6 +47,7 @@ class MelScale(TableModule):
     ) -> None:
         super().__init__()
         check_positive("sample_rate", sample_rate)
+        check_integer("n_stft", n_stft)
         self.n_mels = n_mels
         self.sample_rate = sample_rate
         self.f_min = f_min

@@ -34,6 +34,8 @@ class FramedModule(TableModule):
         self.hop_length = self.win_length // 2 if hop_length is None else hop_length
         check_framing(self.n_fft, self.hop_length, self.win_length, invertible)
         self._register_table("window", design_window(window_fn, self.win_length, wkwargs))
+        if wkwargs:
+            self.to(device=wkwargs.get("device"), dtype=wkwargs.get("dtype"))
 
     def extra_repr(self) -> str:
         """The sizes, for ``print(module)``."""

@@ -27,7 +27,7 @@ class _Recomputed(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         magnitude, window, *trail = ctx.saved_tensors
-        if dispatch.backward_needs_reference():
+        if dispatch.backward_needs_reference(upstream):
 
             def reference(latest: Tensor, before: Tensor, magnitude: Tensor, window: Tensor) -> Tensor:
                 return iterate_reference(latest, before, magnitude, window, ctx.settings, ctx.n_iter)[0]

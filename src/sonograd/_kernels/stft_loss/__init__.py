@@ -72,7 +72,7 @@ class _Fused(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         estimate, target = ctx.saved_tensors
-        if dispatch.backward_needs_reference():
+        if dispatch.backward_needs_reference(upstream):
 
             def reference(estimate: Tensor, target: Tensor) -> Tensor:
                 return moments_reference(estimate, target, ctx.resolutions)

@@ -1,0 +1,1 @@
+"""sonograd beside its peers: ``python -m benchmarks``."""

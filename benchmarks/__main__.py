@@ -1,0 +1,59 @@
+"""Time sonograd beside its peers in one process, and check that the results agree."""
+
+import argparse
+import re
+
+import torch
+
+from benchmarks.measure import differences, median_seconds, peak_bytes
+from benchmarks.workloads import Workload, workloads
+
+_COLUMNS = ("Work", "Threads", "Peer", "Ours, ms", "Peer, ms", "Ratio", "Ours, MiB", "Peer, MiB", "Differences")
+_WIDTHS = (41, 7, 10, 8, 8, 5, 9, 9, 12)
+
+
+def _print_row(*cells: object) -> None:
+    print("|", " | ".join(f"{cell:<{width}}" for cell, width in zip(cells, _WIDTHS, strict=True)), "|", flush=True)
+
+
+def _compare(workload: Workload, device: torch.device, budget: float) -> bool:
+    """Print a row, and say whether the results agree."""
+    steps = workload.steps(device)
+    gaps = differences(*steps)[: len(workload.tolerances)]  # this also warms both up
+    agree = all(gap <= tolerance for gap, tolerance in zip(gaps, workload.tolerances, strict=False))
+    ours, theirs = median_seconds(steps, device, budget)
+    _print_row(
+        str(workload),
+        torch.get_num_threads(),
+        workload.peer,
+        f"{1e3 * ours:.1f}",
+        f"{1e3 * theirs:.1f}",
+        f"{theirs / ours:.1f}",
+        *(f"{peak_bytes(step, device) / 2**20:.0f}" for step in steps),
+        ", ".join(f"{gap:.0e}" for gap in gaps) + ("" if agree else " TOO LARGE"),
+    )
+    return agree
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--device", type=torch.device, default="cuda" if torch.cuda.is_available() else "cpu")
+    parser.add_argument("--only", default="", metavar="REGEX", help="the work to time")
+    parser.add_argument("--seconds", type=float, default=3.0, help="time for each row (default: %(default)s)")
+    options = parser.parse_args()
+    device, all_threads = options.device, torch.get_num_threads()
+
+    hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else torch.backends.cpu.get_cpu_capability()
+    print(f"torch {torch.__version__} on {device} ({hardware}), float32, forward and backward unless stated\n")
+    _print_row(*_COLUMNS)
+    _print_row(*("-" * width for width in _WIDTHS))
+    verdicts = []
+    for workload in workloads(device):
+        if re.search(options.only, str(workload)):
+            for n_threads in sorted({1, all_threads}) if device.type == "cpu" else [all_threads]:
+                torch.set_num_threads(n_threads)
+                verdicts.append(_compare(workload, device, options.seconds))
+    return 0 if all(verdicts) else 1
+
+
+raise SystemExit(main())

@@ -1,0 +1,120 @@
+"""The losses. Sizes of 32 and more take the fused kernel, and smaller ones the reference."""
+
+import torch
+
+from tests.catalog.record import Case, Operation, Refusal, noise, positive
+
+PAIR = {"input": noise(2, 1, 37), "target": noise(2, 1, 37)}
+STEREO = {"input": noise(2, 2, 21), "target": noise(2, 2, 21)}
+X_AND_Y = {"x": noise(2, 1, 37), "y": noise(2, 1, 37)}
+MAGNITUDES = {"x_mag": positive(2, 3, 4), "y_mag": positive(2, 3, 4)}
+FUSED = {"fft_size": 32, "hop_size": 7, "win_length": 25}
+PLAIN = {"fft_size": 15, "hop_size": 4, "win_length": 12}
+SEVERAL = {"fft_sizes": [32, 60], "hop_sizes": [8, 11], "win_lengths": [32, 40]}
+MEL = {"scale": "mel", "sample_rate": 16000}
+
+
+def _bad_pairs(name, other, shape):
+    return [
+        Refusal(
+            {other: torch.ones(shape[1:])}, ValueError, rf"{name} and {other} must have the same shape, but got \["
+        ),
+        Refusal({other: torch.ones(1, *shape[1:])}, ValueError, "must have the same shape"),
+        Refusal({name: torch.ones(shape) * 1j}, TypeError, f"{name} must be real"),
+        Refusal({other: None}, TypeError, f"{other} must be a torch.Tensor, but got NoneType"),
+    ]
+
+
+def _bad_waveforms(name, other):
+    return [
+        *_bad_pairs(name, other, (2, 1, 37)),
+        Refusal({other: torch.ones(2, 1, 37, dtype=torch.int32)}, TypeError, rf"{other} .* x.float\(\) / 2\*\*31"),
+        Refusal({name: torch.ones(2, 0), other: torch.ones(2, 0)}, ValueError, "minimum length in samples is 1"),
+    ]
+
+
+BAD_REDUCTION = Refusal({"reduction": "max"}, ValueError, "reduction must be one of .*mean.*, but got 'max'")
+BAD_OPTIONS = [
+    BAD_REDUCTION,
+    Refusal({"window": "hann"}, ValueError, "window must be one of .*hann_window.*, but got 'hann'"),
+    Refusal({"mag_distance": "l1"}, ValueError, "mag_distance must be one of .*L2.*, but got 'l1'"),
+    Refusal({"output": "all"}, ValueError, "output must be one of .*full.*, but got 'all'"),
+    Refusal({"eps": -1.0}, ValueError, "eps must be at least 0, but got -1.0"),
+    Refusal({"w_sc": None}, TypeError, "w_sc must be a real number, but got None"),
+    Refusal({"scale": "bark"}, ValueError, "scale must be one of .*mel.*, but got 'bark'"),
+    Refusal({"scale": "mel"}, ValueError, "scale='mel' needs a sample_rate and n_bins, but got None and None"),
+    Refusal({"perceptual_weighting": True}, NotImplementedError, "perceptual_weighting"),
+]
+
+OPERATIONS = [
+    Operation(
+        "losses.STFTLoss",
+        [
+            Case("fused", PAIR, FUSED, kernel=True, pools_batch=True),
+            Case(
+                "fused, L2, sum",
+                PAIR,
+                FUSED | {"w_lin_mag": 0.5, "mag_distance": "L2", "reduction": "sum", "window": "hamming_window"},
+                kernel=True,
+                pools_batch=True,
+            ),
+            Case("fused, per item", STEREO, FUSED | {"per_item": True, "eps": 0.0}, kernel=True, has_oracle=False),
+            Case("plain", PAIR, PLAIN | {"w_sc": 2.0, "w_lin_mag": 0.5}, pools_batch=True),
+            Case("map", PAIR, PLAIN | {"reduction": "none", "w_lin_mag": 1.0}, pools_batch=True),
+            Case("map, per item", PAIR, PLAIN | {"reduction": "none", "per_item": True}, has_oracle=False),
+            Case("mel", PAIR, FUSED | MEL | {"n_bins": 4}, pools_batch=True),
+            Case("empty bands", PAIR, PLAIN | MEL | {"n_bins": 30}, pools_batch=True, has_oracle=False),
+            Case(
+                "scale and phase",
+                PAIR,
+                PLAIN | {"scale_invariance": True, "w_phs": 0.5, "wrap_phase": True, "per_item": True, "eps": 0.0},
+                has_oracle=False,
+            ),
+        ],
+        [
+            *BAD_OPTIONS,
+            *_bad_waveforms("input", "target"),
+            Refusal({"hop_size": 0}, ValueError, "hop_size must be at least 1, but got 0"),
+            Refusal({"win_length": 33}, ValueError, r"win_length must be at most fft_size \(32\), but got 33"),
+        ],
+        tolerance=5e-5,  # the logarithm's gradient divides by the smallest bins
+    ),
+    Operation(
+        "losses.MultiResolutionSTFTLoss",
+        [
+            Case("fused", X_AND_Y, SEVERAL, kernel=True, pools_batch=True),
+            Case("fused, rows", X_AND_Y, SEVERAL | {"reduction": "none"}, kernel=True, has_oracle=False),
+            Case("partly fused", X_AND_Y, SEVERAL | {"fft_sizes": [32, 43]}, kernel=True, pools_batch=True),
+            Case("mel", X_AND_Y, SEVERAL | MEL | {"n_bins": [3, 5], "per_item": True}, has_oracle=False),
+        ],
+        [
+            *BAD_OPTIONS,
+            *_bad_waveforms("x", "y"),
+            Refusal({"hop_sizes": [8]}, ValueError, r"hop_sizes must have one entry for each of 2 .* but got \[8\]"),
+            Refusal({"fft_sizes": []}, ValueError, "fft_sizes must have one entry for each of one or more"),
+            Refusal({"fft_sizes": 32}, TypeError, "fft_sizes must be a sequence .* but got 32"),
+        ],
+        tolerance=5e-5,
+    ),
+    Operation(
+        "losses.SpectralConvergenceLoss",
+        [
+            Case("batch", MAGNITUDES, pools_batch=True),
+            Case("per item", MAGNITUDES, {"per_item": True}, has_oracle=False),
+        ],
+        _bad_pairs("x_mag", "y_mag", (2, 3, 4)),
+    ),
+    Operation(
+        "losses.STFTMagnitudeLoss",
+        [
+            Case("log", MAGNITUDES),
+            Case("log, L2", MAGNITUDES, {"distance": "L2", "reduction": "none"}),
+            Case("linear", MAGNITUDES, {"log": False, "reduction": "sum"}),
+        ],
+        [
+            BAD_REDUCTION,
+            *_bad_pairs("x_mag", "y_mag", (2, 3, 4)),
+            Refusal({"distance": "L3"}, ValueError, "distance must be one of .*L2.*, but got 'L3'"),
+        ],
+    ),
+]

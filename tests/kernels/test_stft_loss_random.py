@@ -1,0 +1,51 @@
+"""The fused loss against its reference, on inputs that Hypothesis chooses."""
+
+import pytest
+import torch
+
+from sonograd._kernels.fft_plan import SIZES
+from tests.kernels.moments import assert_matches_reference, exact, fused, resolution
+
+hypothesis = pytest.importorskip("hypothesis")
+st = hypothesis.strategies
+
+
+@st.composite
+def _signals(draw, device):
+    n_rows, length = draw(st.integers(1, 4)), draw(st.integers(1, 1500))
+    generator = torch.Generator().manual_seed(draw(st.integers(0, 2**16)))
+    signals = []
+    for _ in range(2):
+        step = draw(st.integers(1, 3))
+        block = torch.randn(n_rows, length * step + 1, generator=generator).to(device)
+        if draw(st.booleans()):
+            block = block.T.contiguous().T
+        signal = block[:, 1::step]
+        signal[:, draw(st.slices(length).map(lambda s: slice(s.start, s.stop)))] = 0
+        signals.append(signal[:1].expand(n_rows, -1) if draw(st.booleans()) else signal)
+    return signals
+
+
+@st.composite
+def _resolutions(draw, device):
+    n_fft = draw(st.sampled_from(sorted(size for size in SIZES if size <= 512)))
+    hop_length, win_length = draw(st.integers(n_fft // 16, 2 * n_fft)), draw(st.integers(1, n_fft))
+    return resolution(n_fft, hop_length, win_length, device, squared=draw(st.booleans()))
+
+
+@hypothesis.given(data=st.data())
+def test_any_lengths_strides_and_silences(route, data):
+    resolutions = data.draw(st.lists(_resolutions(route), min_size=1, max_size=3))
+    assert_matches_reference(*data.draw(_signals(route)), resolutions)
+
+
+@hypothesis.given(data=st.data())
+@hypothesis.settings(max_examples=40)
+def test_a_nan_reaches_the_same_moments(route, data):
+    settings = data.draw(_resolutions(route))
+    # The reference also spreads a NaN that only the zeros around a window meet, so every sample must be under one.
+    resolutions = [settings._replace(window=torch.ones(settings.n_fft, device=route))]
+    signals = [signal.clone() for signal in data.draw(_signals(route))]
+    spoilt = signals[data.draw(st.integers(0, 1))]
+    spoilt[tuple(data.draw(st.integers(0, size - 1)) for size in spoilt.shape)] = torch.nan
+    assert torch.equal(fused(*signals, resolutions)[0].isnan(), exact(*signals, resolutions)[0].isnan())

@@ -1,0 +1,74 @@
+"""Ways to look at results, and at what PyTorch did to get them."""
+
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+
+def error(got, want):
+    """The Euclidean norm of the difference, relative to that of ``want``."""
+    got, want = (torch.as_tensor(x).detach().cpu().to(torch.complex128) for x in (got, want))
+    assert got.shape == want.shape
+    return float((got - want).norm() / want.norm().clamp_min(1e-300))
+
+
+def assert_near(got, want, tolerance):
+    found = error(got, want)
+    assert found <= tolerance, f"the relative error is {found:.2g}, and may be {tolerance:.2g}"
+
+
+class Recorder(TorchDispatchMode):
+    """Notes the name of each operation, the devices of its arguments, and how many bytes it returns."""
+
+    def __init__(self):
+        super().__init__()
+        self.names, self.mixed_devices, self.bytes = [], [], 0
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        name = func.overloadpacket.__name__
+        self.names.append(name)
+        tensors = [x for x in tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor) and x.dim() > 0]
+        if len({x.device for x in tensors}) > 1:
+            self.mixed_devices.append(name)
+        result = func(*args, **(kwargs or {}))
+        self.bytes += sum(x.nbytes for x in tree_leaves(result) if isinstance(x, torch.Tensor))
+        return result
+
+    @property
+    def kernels(self):
+        """The fused operators that ran."""
+        return {name for name in self.names if hasattr(torch.ops.sonograd, name)}
+
+
+@contextmanager
+def saved_for_backward():
+    """Gives a list of the size in bytes of each tensor that autograd keeps, however often it keeps it."""
+    sizes = []
+
+    def pack(tensor):
+        sizes.append(tensor.nbytes)
+        return tensor.detach()
+
+    with torch.autograd.graph.saved_tensors_hooks(pack, lambda tensor: tensor):
+        yield sizes
+
+
+@contextmanager
+def torch_threads(count):
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def run_python(*arguments, cwd=None, **environment):
+    """Run a new interpreter, which finds what this one finds."""
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), **environment}
+    return subprocess.run([sys.executable, *arguments], env=environment, cwd=cwd, capture_output=True, text=True)

@@ -1,0 +1,64 @@
+"""Signatures, attributes, checkpoints, values and gradients are those of torchaudio and auraloss."""
+
+import inspect
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+import sonograd
+from tests.catalog import CASES, OPERATIONS
+from tests.measures import assert_near
+
+torchaudio, auraloss = pytest.importorskip("torchaudio"), pytest.importorskip("auraloss")
+ORACLE = SimpleNamespace(functional=torchaudio.functional, transforms=torchaudio.transforms, losses=auraloss.freq)
+COMPARABLE = [case for case in CASES if case.has_oracle]
+
+
+def _parameters(function):
+    return [(each.name, each.default, each.kind) for each in inspect.signature(function).parameters.values()]
+
+
+@pytest.mark.parametrize("operation", OPERATIONS, ids=lambda operation: operation.name)
+def test_signatures_only_add_options_at_the_end(operation):
+    ours, theirs = operation.find(), operation.find(ORACLE)
+    for a, b in [(ours, theirs), *([(ours.forward, theirs.forward)] if isinstance(ours, type) else [])]:
+        got, want = _parameters(a), _parameters(b)
+        assert got[: len(want)] == want
+        assert all(default in (None, False) for _, default, _ in got[len(want) :])
+
+
+@pytest.mark.parametrize("case", [case for case in COMPARABLE if case.is_module], ids=str)
+def test_attributes_and_checkpoints(case):
+    ours, theirs = case.build(), case.build(library=ORACLE)
+    for name, value in vars(theirs).items():
+        if torch.is_tensor(value):
+            assert_near(getattr(ours, name), value, 1e-6)
+        elif not name.startswith("_"):
+            assert getattr(ours, name) == value, name
+    for name, child in theirs.named_children():
+        assert type(getattr(ours, name)).__name__ == type(child).__name__
+
+    theirs.load_state_dict(ours.state_dict(), strict=True)
+    ours.load_state_dict(case.build(library=ORACLE).state_dict(), strict=True)
+    assert all(map(torch.equal, ours.double().buffers(), case.build(dtype=torch.float64).buffers()))
+
+
+@pytest.mark.parametrize("case", COMPARABLE, ids=str)
+@pytest.mark.parametrize("backend", ["kernel", "reference"])
+def test_values_in_float32(case, backend):
+    with sonograd.backend(backend):
+        got, want = (case.run(case.build(library=library), case.draw()) for library in (sonograd, ORACLE))
+    assert got.dtype == want.dtype
+    assert_near(got, want, case.tolerance)
+
+
+@pytest.mark.parametrize("case", [case for case in COMPARABLE if case.inputs], ids=str)
+def test_values_and_gradients_in_float64_given_the_same_tables(case):
+    ours, theirs = (case.build(dtype=torch.float64, library=library) for library in (sonograd, ORACLE))
+    for name, table in ours.named_buffers() if case.is_module else ():
+        path, _, attribute = name.rpartition(".")
+        setattr(theirs.get_submodule(path), attribute, table)
+    tensors = case.draw(dtype=torch.float64)
+    for got, want in zip(*(case.run_with_gradients(target, tensors) for target in (ours, theirs)), strict=True):
+        assert_near(got, want, 1e-11)

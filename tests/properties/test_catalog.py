@@ -1,0 +1,24 @@
+"""The catalog is complete, and what it says of kernels is true."""
+
+import sonograd
+from tests.catalog import OPERATIONS, for_cases
+from tests.measures import Recorder, assert_near
+
+
+def test_every_export_has_a_record():
+    spaces = ("functional", "transforms", "losses")
+    exports = [f"{space}.{name}" for space in spaces for name in getattr(sonograd, space).__all__]
+    assert sorted(operation.name for operation in OPERATIONS) == sorted(exports)
+
+
+@for_cases()
+def test_kernels_run_where_promised_and_agree_with_the_reference(case, device):
+    target, tensors = case.build(device), case.draw(device)
+    with Recorder() as fused:
+        got = case.run_with_gradients(target, tensors)
+    with sonograd.backend("reference"), Recorder() as plain:
+        want = case.run_with_gradients(target, tensors)
+    assert {name.rpartition("_")[2] for name in fused.kernels} == ({"forward", "backward"} if case.kernel else set())
+    assert not plain.kernels
+    for a, b in zip(got, want, strict=True):
+        assert_near(a, b, case.tolerance)

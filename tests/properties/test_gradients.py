@@ -1,0 +1,52 @@
+"""First order, second order and forward mode agree with finite differences, entry by entry."""
+
+import torch
+from torch.autograd import forward_ad
+
+import sonograd
+from tests.catalog import for_cases
+from tests.catalog.record import weighting
+from tests.measures import assert_near
+
+
+def _positional(case, device, dtype):
+    target, tensors = case.build(device, dtype), case.draw(device, dtype)
+
+    def function(*values):
+        return case.run(target, dict(zip(tensors, values, strict=True)))
+
+    return function, tuple(x.requires_grad_() for x in tensors.values())
+
+
+@for_cases()
+def test_first_order_and_forward_mode(case, device):
+    assert torch.autograd.gradcheck(*_positional(case, device, torch.float64), check_forward_ad=True, nondet_tol=0.0)
+
+
+@for_cases()
+def test_second_order(case, device):
+    assert torch.autograd.gradgradcheck(*_positional(case, device, torch.float64), nondet_tol=0.0)
+
+
+def _derivatives(case, device):
+    """What needs more of a float32 call than one plain backward pass, and so more than a kernel has."""
+    function, inputs = _positional(case, device, torch.float32)
+    result = function(*inputs)
+    first = torch.autograd.grad(result, inputs, weighting(result), create_graph=True)
+    penalty = sum(gradient.abs().square().sum() for gradient in first) + (result * weighting(result)).real.sum()
+    yield from torch.autograd.grad(penalty, inputs, retain_graph=True)
+
+    two = torch.stack([weighting(result), torch.ones_like(result)])
+    yield from torch.autograd.grad(result, inputs, two, retain_graph=True, is_grads_batched=True)
+    yield from torch.vmap(lambda one: torch.autograd.grad(result, inputs, one, retain_graph=True))(two)
+    with forward_ad.dual_level():
+        yield forward_ad.unpack_dual(function(*(forward_ad.make_dual(x, weighting(x)) for x in inputs))).tangent
+
+
+@for_cases()
+def test_fast_routes_keep_higher_and_batched_derivatives(case, device):
+    got = list(_derivatives(case, device))
+    with sonograd.backend("reference"):
+        want = list(_derivatives(case, device))
+    for a, b in zip(got, want, strict=True):
+        assert_near(a, b, case.tolerance)

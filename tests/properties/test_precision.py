@@ -1,0 +1,55 @@
+"""Arithmetic is float32 or wider, whatever the input, the module and autocast are set to."""
+
+import pytest
+import torch
+
+from tests.catalog import for_cases
+from tests.measures import assert_near
+
+HALVES = pytest.mark.parametrize("half", [torch.float16, torch.bfloat16], ids=str)
+
+
+@for_cases()
+@HALVES
+def test_half_precision_is_only_storage(case, half, device):
+    tensors = case.draw(device, half)
+    widened = {name: x if x.is_complex() else x.float() for name, x in tensors.items()}
+    got, *gradients = case.run_with_gradients(case.build(device, half), tensors)
+    want = case.run(case.build(device), widened)
+    if case.operation.returns_waveform and next(iter(tensors.values())).dtype == half:
+        want = want.to(half)
+    assert got.dtype == want.dtype
+    assert torch.equal(got, want)
+    assert [x.dtype for x in gradients] == [x.dtype for x in tensors.values()]
+
+
+@for_cases()
+@HALVES
+def test_autocast_changes_nothing(case, half, device):
+    target, tensors = case.build(device), case.draw(device)
+    with torch.autocast(device.type, half):
+        got = case.run(target, tensors)
+    assert torch.equal(got, case.run(target, tensors))
+
+
+@for_cases()
+def test_the_input_decides_the_dtype(case, device):
+    for dtype, module_dtype in ((torch.float64, torch.float32), (torch.float32, torch.float64)):
+        tensors = case.draw(device, dtype)
+        got = case.run(case.build(device, module_dtype), tensors)
+        assert got.real.dtype == dtype
+        assert_near(got, case.run(case.build(device, dtype), tensors), case.tolerance)
+
+
+@for_cases(lambda case: case.is_module)
+def test_tables_are_exact_after_any_casts(case, device):
+    torch.set_default_dtype(torch.float64)
+    try:
+        exact = case.operation.find()(**case.options).to(device)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    module = case.build(device).half().bfloat16()
+    assert all(table.dtype == torch.float32 for table in module.buffers())
+    for table, want in zip(module.double().buffers(), exact.buffers(), strict=True):
+        assert table.dtype == want.dtype == torch.float64
+        assert torch.equal(table, want)

@@ -1,0 +1,113 @@
+"""``torch.func``, the compiler, TorchScript, copies and DDP."""
+
+import copy
+import io
+import pickle
+
+import pytest
+import torch
+from torch import distributed, nn
+
+from tests.catalog import CASES, for_cases
+from tests.catalog.record import weighting
+from tests.measures import assert_near
+
+
+@for_cases()
+def test_func_vjp_and_jvp(case, device):
+    target, tensors = case.build(device), case.draw(device)
+    result, *gradients = case.run_with_gradients(target, tensors)
+    got, pull_back = torch.func.vjp(lambda values: case.run(target, values), tensors)
+    for a, b in zip((got, *pull_back(weighting(result))[0].values()), (result, *gradients), strict=True):
+        assert_near(a, b, case.tolerance)
+
+    # The two modes are transposes: along the gradient, the weighted result changes by the gradient's squared norm.
+    direction = dict(zip(tensors, gradients, strict=True))
+    _, tangent = torch.func.jvp(lambda values: case.run(target, values), (tensors,), (direction,))
+    change = (tangent * weighting(result).conj()).real.sum()
+    assert_near(change, sum(x.abs().square().sum() for x in gradients), case.tolerance)
+
+
+@for_cases()
+def test_vmap_of_grad(case, device):
+    def gradient(values):
+        return torch.func.grad(lambda v: case.run(target, v).abs().sum())(values)
+
+    target, items = case.build(device), [case.draw(device, seed=seed) for seed in (0, 1)]
+    got = torch.vmap(gradient, randomness="same")({name: torch.stack([x[name] for x in items]) for name in case.inputs})
+    for name in case.inputs:
+        assert_near(got[name], torch.stack([gradient(item)[name] for item in items]), case.tolerance)
+
+
+@for_cases()
+def test_compiles_as_one_graph(case, device):
+    target, tensors = case.build(device), case.draw(device)
+    torch.compiler.reset()
+    got = case.run_with_gradients(torch.compile(target, fullgraph=True, backend="aot_eager"), tensors)
+    for a, b in zip(got, case.run_with_gradients(target, tensors), strict=True):
+        assert_near(a, b, case.tolerance)
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if not case.is_loss], ids=str)
+def test_scripts_and_saves(case, device):
+    target, tensors = case.build(device), case.draw(device)
+    scripted, want = torch.jit.script(target), case.run(target, tensors)
+    if case.is_module:
+        scripted = torch.jit.load(io.BytesIO(scripted.save_to_buffer()))
+    assert_near(case.run(scripted, tensors), want, case.tolerance)
+    with torch.autocast(device.type, torch.bfloat16):
+        assert_near(case.run(scripted, tensors), want, case.tolerance)
+
+
+@for_cases(lambda case: case.is_module and not case.call_options)
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+def test_traces_and_exports(case, device):
+    module, example, tensors = case.build(device), case.draw(device, seed=1), case.draw(device)
+    want = case.run(module, tensors)
+    assert_near(case.run(torch.jit.trace(module, example_kwarg_inputs=example), tensors), want, case.tolerance)
+    assert_near(case.run(torch.export.export(module, (), example).module(), tensors), want, case.tolerance)
+
+
+@for_cases(lambda case: case.is_module)
+def test_copies(case, device):
+    module, tensors = case.build(device), case.draw(device, torch.float64)
+    copies = pickle.loads(pickle.dumps(module)), copy.deepcopy(module)
+    want = case.run(module.double(), tensors)
+    assert all(torch.equal(case.run(each.double(), tensors), want) for each in copies)
+
+
+@for_cases(lambda case: case.is_module)
+def test_a_module_built_in_inference_mode_trains(case, device):
+    with torch.inference_mode():
+        module = case.build(device)
+        inferred = case.run(module, case.draw(device))
+    assert torch.equal(case.run_with_gradients(module, case.draw(device))[0], inferred)
+
+
+@pytest.fixture(scope="module")
+def _process_group():
+    distributed.init_process_group("gloo", store=distributed.HashStore(), rank=0, world_size=1)
+    yield
+    distributed.destroy_process_group()
+
+
+class _Gained(nn.Module):
+    def __init__(self, case):
+        super().__init__()
+        self.case, self.inner, self.gain = case, case.build(), nn.Parameter(torch.ones(()))
+
+    def forward(self, tensors):
+        *_, last = tensors
+        return self.case.run(self.inner, tensors | {last: self.gain * tensors[last]}).abs().sum()
+
+
+@for_cases(lambda case: case.is_module)
+@pytest.mark.usefixtures("_process_group")
+def test_called_twice_under_ddp(case, device):
+    alone, wrapped = _Gained(case).to(device), _Gained(case).to(device)
+    for model in (alone, nn.parallel.DistributedDataParallel(wrapped)):
+        total = model(case.draw(device))
+        for table in model.buffers():
+            table.mul_(1)  # as the broadcast does when there are other ranks
+        (total + model(case.draw(device, seed=1))).backward()
+    assert torch.equal(wrapped.gain.grad, alone.gain.grad)

@@ -1,0 +1,53 @@
+"""Silence gives finite results and gradients, and a NaN is never lost."""
+
+import pytest
+import torch
+
+import sonograd
+from tests.catalog import for_cases
+
+
+def _mostly_silent(x):
+    return x * (torch.arange(x.shape[-1], device=x.device) < x.shape[-1] // 4)
+
+
+QUIETENERS = {
+    "silence": torch.zeros_like,
+    "partly silent": _mostly_silent,
+    **{f"{level:g}": (lambda x, level=level: x * level) for level in (1e-10, 1e-15, 1e-20, 1e-24, 1e-40)},
+}
+
+
+@for_cases(lambda case: case.names("signal"))
+@pytest.mark.parametrize("quieten", QUIETENERS.values(), ids=QUIETENERS)
+def test_quiet_input_stays_finite(case, quieten, device):
+    target, signals = case.build(device), case.names("signal")
+    for quiet in {tuple(signals), *((name,) for name in signals)}:
+        tensors = {name: quieten(x) if name in quiet else x for name, x in case.draw(device).items()}
+        for backend in ("kernel", "reference"):
+            # Anomaly detection also finds a NaN that is made and then masked.
+            with sonograd.backend(backend), torch.autograd.set_detect_anomaly(True):
+                results = case.run_with_gradients(target, tensors)
+            assert all(x.isfinite().all() for x in results), (quiet, backend)
+
+
+@for_cases(lambda case: case.is_loss)
+def test_a_perfect_estimate_has_no_loss(case, device):
+    estimate, _ = case.draw(device).values()
+    loss, *gradients = case.run_with_gradients(case.build(device), dict.fromkeys(case.inputs, estimate))
+    assert loss.abs().max() < 1e-6
+    assert all(gradient.isfinite().all() for gradient in gradients)
+
+
+@for_cases()
+def test_nan_reaches_every_result_that_depends_on_it(case, device):
+    target, tensors = case.build(device), case.draw(device)
+    plain = case.run(target, tensors)
+    for name, x in tensors.items():
+        nudged, spoilt = x.clone(), x.clone()
+        middle = tuple(size // 2 for size in x.shape)
+        nudged[middle] += 100
+        spoilt[middle] = torch.nan
+        depends = case.run(target, tensors | {name: nudged}) != plain
+        assert depends.any()
+        assert case.run(target, tensors | {name: spoilt})[depends].isnan().all(), name

@@ -1,0 +1,91 @@
+"""The command line."""
+
+import math
+import re
+import sys
+
+import pytest
+import torch
+
+import sonograd
+from sonograd._kernels import dispatch
+from sonograd.cli import main
+from tests.measures import Recorder
+from tests.signals import speech
+
+for _package in ("soundfile", "matplotlib"):
+    pytest.importorskip(_package)
+
+
+@pytest.fixture(autouse=True)
+def _in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with sonograd.backend("auto"):
+        yield
+
+
+def _losses(output):
+    return [float(value) for value in re.search(r"Loss: (\S+) before, (\S+) after", output).groups()]
+
+
+def test_the_demo_learns_on_the_fused_kernel(device, tmp_path, capsys):
+    with Recorder() as recorder:
+        assert main(["demo", "--steps", "20", "--device", str(device)]) == 0
+    output = capsys.readouterr().out
+    before, after = _losses(output)
+    assert after < 0.7 * before
+    assert "the fused kernel" in output
+    assert recorder.names.count("stft_loss_backward") == 20
+    assert (tmp_path / "sonograd-demo/demo.png").read_bytes().startswith(b"\x89PNG")
+    assert len({sonograd.load(f"sonograd-demo/{name}.wav")[0].shape for name in ("target", "before", "after")}) == 1
+
+
+@pytest.mark.parametrize("clip", [torch.zeros(2, 30001), torch.full((1, 1), 0.5)], ids=["silence", "one sample"])
+def test_the_demo_takes_odd_files_and_needs_no_matplotlib(clip, tmp_path, capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    sonograd.save("first.flac", clip, 44100)
+    sonograd.save("second.wav", speech(3000)[0], 16000)
+    assert main(["demo", "first.flac", "second.wav", "--steps", "2", "--out", "a/b"]) == 0
+    assert all(map(math.isfinite, _losses(capsys.readouterr().out)))
+    after, sample_rate = sonograd.load("a/b/after.wav")
+    assert (after.shape, sample_rate) == ((1, clip.shape[1]), 44100)
+    assert not (tmp_path / "a/b/demo.png").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["missing.wav"], "missing.wav"),
+        (["text.wav"], "cannot read 'text.wav' as audio"),
+        (["empty.wav"], "'empty.wav' holds no samples"),
+        (["nan.wav"], "'nan.wav' holds NaN"),
+        (["--steps", "0"], "--steps must be at least 1"),
+        (["--device", "abacus"], "cannot use the device 'abacus'"),
+        (["--device", "cuda:99"], "cannot use the device 'cuda:99'"),
+        (["--out", "text.wav"], "cannot make the folder"),
+    ],
+)
+def test_a_wrong_call_gets_one_line(arguments, message, tmp_path, capsys):
+    (tmp_path / "text.wav").write_text("not audio")
+    sonograd.save("empty.wav", torch.zeros(1, 0), 8000)
+    sonograd.save("nan.wav", torch.full((1, 9), torch.nan), 8000)
+    assert main(["demo", *arguments]) == 2
+    output = capsys.readouterr()
+    (line,) = (output.out + output.err).splitlines()
+    assert message in line
+    assert not (tmp_path / "sonograd-demo").exists()
+
+
+def test_doctor_reports_versions_and_kernels(capsys):
+    assert main(["doctor"]) == 0
+    output = capsys.readouterr().out
+    assert torch.__version__ in output
+    assert re.search(r"kernel, cpu +works", output)
+    assert re.search(r"kernel, cuda:0 +works" if torch.cuda.is_available() else r"kernel, cuda +not used: \w", output)
+
+
+def test_doctor_says_why_a_kernel_fails(capsys, monkeypatch):
+    monkeypatch.setattr(dispatch, "_failures", {})
+    monkeypatch.setitem(sys.modules, "sonograd._kernels.stft_loss.cpu", None)
+    assert main(["doctor"]) == 1
+    assert re.search(r"kernel, cpu +fails: import of", capsys.readouterr().out)

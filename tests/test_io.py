@@ -1,0 +1,169 @@
+"""Saving and loading."""
+
+import io
+import wave
+
+import numpy as np
+import pytest
+import torch
+
+import sonograd
+from tests.measures import assert_near
+
+soundfile = pytest.importorskip("soundfile")
+
+PCM = torch.tensor([[0, 1, -1, 32767, -32768], [100, 200, 300, 400, 500]], dtype=torch.int16)
+
+
+def _tone(n_samples=8000):
+    """Two channels that fade in and out, since lossy codecs smear a sudden end."""
+    return 0.7 * torch.hann_window(n_samples) * torch.sin(torch.tensor([[0.1], [0.17]]) * torch.arange(n_samples))
+
+
+@pytest.fixture
+def pcm_file(tmp_path):
+    """Written by the standard library, so that loading is tested apart from saving."""
+    path = tmp_path / "café au lait.wav"
+    with wave.open(str(path), "wb") as file:
+        file.setparams((2, 2, 8000, 0, "NONE", ""))
+        file.writeframes(PCM.T.numpy().astype("<i2").tobytes())
+    return path
+
+
+def test_load_scales_and_puts_channels_first(pcm_file):
+    waveform, sample_rate = sonograd.load(pcm_file)
+    assert (sample_rate, waveform.dtype, waveform.is_contiguous()) == (8000, torch.float32, True)
+    assert torch.equal(waveform, PCM / 32768)
+    assert torch.equal(sonograd.load(str(pcm_file), normalize=False, channels_first=False)[0], PCM.T)
+
+
+@pytest.mark.parametrize(("offset", "count"), [(0, 2), (1, -1), (3, 100), (5, 1), (99, -1), (2, 0)])
+def test_load_a_part(pcm_file, offset, count):
+    want = PCM[:, offset:] if count == -1 else PCM[:, offset : offset + count]
+    assert torch.equal(sonograd.load(pcm_file, offset, count, normalize=False)[0], want)
+
+
+def test_load_a_part_of_a_codec_that_cannot_seek(tmp_path):
+    soundfile.write(tmp_path / "a.wav", _tone()[0].numpy(), 8000, "GSM610")
+    assert torch.equal(sonograd.load(tmp_path / "a.wav", 700, 50)[0], sonograd.load(tmp_path / "a.wav")[0][:, 700:750])
+
+
+def test_load_from_file_objects(pcm_file):
+    class Pipe:
+        read = io.BytesIO(pcm_file.read_bytes()).read
+
+    with pcm_file.open("rb") as file:
+        assert all(torch.equal(sonograd.load(source)[0], PCM / 32768) for source in (file, Pipe()))
+
+
+def test_load_names_the_file_that_it_cannot_read(tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"missing\.wav"):
+        sonograd.load(tmp_path / "missing.wav")
+    for name, content in (("empty.wav", b""), ("text.flac", b"not audio" * 99), ("bare.raw", bytes(99))):
+        (tmp_path / name).write_bytes(content)
+        with pytest.raises(RuntimeError, match=f"cannot read .*{name}' as audio"):
+            sonograd.load(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"frame_offset": -1}, ValueError, "frame_offset must be at least 0, but got -1"),
+        ({"num_frames": 1.5}, TypeError, "num_frames must be an integer, but got 1.5"),
+        ({"backend": "vlc"}, ValueError, "backend must be one of .* but got 'vlc'"),
+        ({"uri": 3}, TypeError, "uri must be a path or a binary file object, but got int"),
+    ],
+)
+def test_load_refuses(pcm_file, options, error, message):
+    with pytest.raises(error, match=message):
+        sonograd.load(**{"uri": pcm_file, **options})
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int16, torch.int32, torch.float32, torch.float64], ids=str)
+def test_wav_keeps_every_dtype_exactly(dtype, tmp_path):
+    if dtype.is_floating_point:
+        src = 3 * torch.randn(2, 99, dtype=dtype)
+    else:
+        src = torch.tensor([[torch.iinfo(dtype).min, torch.iinfo(dtype).max, 0, 1, 77]], dtype=dtype)
+    sonograd.save(tmp_path / "a.wav", src, 8000)
+    got = sonograd.load(tmp_path / "a.wav", normalize=False)[0]
+    assert got.dtype == dtype
+    assert torch.equal(got, src)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "subtype", "tolerance"),
+    [
+        ("a.wav", {"encoding": "PCM_S"}, "PCM_32", 1e-7),
+        ("a.wav", {"bits_per_sample": 8}, "PCM_U8", 1e-2),
+        ("a.WAV", {"encoding": "PCM_S", "bits_per_sample": 24}, "PCM_24", 2e-7),
+        ("a.wav", {"encoding": "PCM_F", "bits_per_sample": 64}, "DOUBLE", 0),
+        ("a.wav", {"encoding": "ULAW"}, "ULAW", 2e-2),
+        ("a.wav", {"encoding": "ALAW", "bits_per_sample": 8}, "ALAW", 2e-2),
+        ("a.flac", {}, "PCM_16", 3e-5),
+        ("a.flac", {"bits_per_sample": 8}, "PCM_S8", 1e-2),
+        ("a.bin", {"format": "flac", "bits_per_sample": 24, "compression": 8}, "PCM_24", 2e-7),
+        ("a.sph", {}, "PCM_32", 1e-7),
+        *((f"a.{extension}", {}, "PCM_16", 3e-5) for extension in ("aif", "au", "caf", "rf64", "w64")),
+        ("a.ogg", {}, "VORBIS", 0.1),
+        ("a.opus", {}, "OPUS", 0.1),
+        ("a.mp3", {}, "MPEG_LAYER_III", 0.1),
+    ],
+)
+def test_formats_and_encodings(name, options, subtype, tolerance, tmp_path):
+    sonograd.save(tmp_path / name, _tone(), 16000, **options)
+    assert soundfile.info(tmp_path / name).subtype == subtype
+    waveform, sample_rate = sonograd.load(tmp_path / name)
+    assert sample_rate == 16000
+    assert_near(waveform, _tone(), tolerance)
+
+
+def test_integer_encodings_round_and_clip(tmp_path):
+    src = torch.tensor([2.0, -2.0, 0.6 / 32768, -0.4 / 32768])
+    sonograd.save(tmp_path / "a.wav", src, 8000, bits_per_sample=16)
+    assert sonograd.load(tmp_path / "a.wav", normalize=False)[0].tolist() == [[32767, -32768, 1, 0]]
+    sonograd.save(tmp_path / "a.wav", src, 8000, encoding="ULAW")
+    assert_near(sonograd.load(tmp_path / "a.wav")[0][0], src.clamp(-1, 1), 0.03)
+
+
+def test_pcm_is_scaled_for_a_floating_encoding():
+    file = io.BytesIO()
+    sonograd.save(file, PCM.T, np.int64(8000), channels_first=False, format="wav", encoding="PCM_F")
+    file.seek(0)
+    assert torch.equal(sonograd.load(file)[0], PCM / 32768)
+
+
+def test_save_takes_what_a_model_returns(device, tmp_path):
+    src = _tone().to(device, torch.bfloat16).requires_grad_()
+    sonograd.save(tmp_path / "a.wav", src, 8000)
+    assert torch.equal(sonograd.load(tmp_path / "a.wav")[0], src.float().cpu())
+
+
+def test_a_long_ogg_file_and_its_quality(tmp_path):
+    src = 0.1 * torch.randn(1, 2_200_000)
+    sonograd.save(tmp_path / "long.ogg", src, 44100)
+    assert soundfile.info(tmp_path / "long.ogg").frames == src.shape[1]
+    for quality in (0, 10):
+        sonograd.save(tmp_path / f"{quality}.ogg", src[:, :44100], 44100, compression=quality)
+    assert (tmp_path / "10.ogg").stat().st_size > 2 * (tmp_path / "0.ogg").stat().st_size
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"src": torch.zeros(1, 1, 9)}, ValueError, r"src must have the shape .* but got \[1, 1, 9\]"),
+        ({"src": torch.zeros(9, dtype=torch.int64)}, ValueError, "src must be floating-point, .* but got torch.int64"),
+        ({"src": torch.full((9,), torch.nan), "bits_per_sample": 16}, ValueError, "src must be finite"),
+        ({"src": torch.zeros(8000, 2)}, RuntimeError, "cannot write 8000 channels at 8000 Hz"),
+        ({"sample_rate": 0}, ValueError, "sample_rate must be at least 1, but got 0"),
+        ({"format": "m4a"}, ValueError, "format must be one of .*flac.*, but got 'm4a'"),
+        ({"encoding": "PCM_S", "bits_per_sample": 8}, ValueError, r"must be one of .* but got \('PCM_S', 8\)"),
+        ({"format": "flac", "compression": 9}, ValueError, "compression must be from 0 to 8 .* but got 9"),
+        ({"uri": io.BytesIO()}, ValueError, "format must be given"),
+    ],
+)
+def test_save_refuses_and_leaves_the_file_alone(pcm_file, options, error, message):
+    before = pcm_file.read_bytes()
+    with pytest.raises(error, match=message):
+        sonograd.save(**{"uri": pcm_file, "src": _tone(), "sample_rate": 8000, **options})
+    assert pcm_file.read_bytes() == before
