@@ -19,7 +19,9 @@ def _print_row(*cells: object) -> None:
 def _compare(workload: Workload, device: torch.device, budget: float) -> bool:
     """Print a row, and say whether the results agree."""
     steps = workload.steps(device)
-    gaps = differences(*steps)[: len(workload.tolerances)]  # this also warms both up
+    # In float32, auraloss's own sums over a large batch drift by more than the tolerance.
+    truth = workload.steps(device, widen=True)[1] if workload.is_loss else steps[1]
+    gaps = differences(steps[0], truth)[: len(workload.tolerances)]
     agree = all(gap <= tolerance for gap, tolerance in zip(gaps, workload.tolerances, strict=False))
     ours, theirs = median_seconds(steps, device, budget)
     _print_row(

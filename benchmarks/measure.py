@@ -19,17 +19,23 @@ def _wait(device: torch.device) -> None:
         torch.cuda.synchronize(device)
 
 
-def differences(ours: Step, theirs: Step) -> list[float]:
-    """The relative Euclidean distance between each pair of results, from the same random draws."""
+def differences(step: Step, truth: Step) -> list[float]:
+    """The median error of each result over its median size, from the same random draws.
+
+    A mean would not do: the gradient of a log magnitude is ruled by the few bins that are nearly zero, where float32
+    is wrong in any library.
+    """
     results = []
-    for step in (ours, theirs):
+    for each in (step, truth):
         torch.manual_seed(0)
-        results.append(step())
-    return [float((a - b).norm() / b.norm()) for a, b in zip(*results, strict=True)]
+        results.append(each())
+    return [float((a - b).abs().median() / b.abs().median()) for a, b in zip(*results, strict=True)]
 
 
 def median_seconds(steps: Sequence[Step], device: torch.device, budget: float) -> list[float]:
     """The steps take turns for about ``budget`` seconds, so that a busy spell slows them alike."""
+    for step in steps:
+        step()
     times: list[list[float]] = [[] for _ in steps]
     deadline = time.perf_counter() + budget
     while len(times[0]) < _LEAST_ROUNDS or time.perf_counter() < deadline:

@@ -21,7 +21,7 @@ class Workload:
     length: int
     options: dict[str, object] = field(default_factory=dict)
     backward: bool = True
-    #: How far the result, and then the gradient, may be from the peer's.
+    #: How far the result, and then the gradient, may be from the peer's; see ``measure.differences``.
     tolerances: tuple[float, ...] = (1e-4, 1e-4)
 
     @property
@@ -45,9 +45,9 @@ class Workload:
             return [sonograd.transforms.Spectrogram(**SIZES, power=power).to(device)(estimate)]
         return [estimate]
 
-    def steps(self, device: torch.device) -> tuple[Step, Step]:
-        """Ours and the peer's."""
-        first, *others = self._inputs(device)
+    def steps(self, device: torch.device, widen: bool = False) -> tuple[Step, Step]:
+        """Ours and the peer's, in float64 if ``widen`` is set."""
+        first, *others = (x.double() if widen else x for x in self._inputs(device))
         first.requires_grad_(self.backward)
 
         def step_of(namespace: str) -> Step:
@@ -71,9 +71,7 @@ SIZES = {"n_fft": 1024, "hop_length": 256}
 
 def _loss(title: str, batch: int, length: int, *sizes: int) -> Workload:
     options = {"fft_sizes": sizes, "hop_sizes": [size // 4 for size in sizes], "win_lengths": sizes} if sizes else {}
-    # The gradient of an L1 distance of logarithms jumps, and divides by the smallest bins: float32 is this far from
-    # float64 in either library.
-    return Workload(title, "MultiResolutionSTFTLoss", batch, length, options, tolerances=(1e-5, 5e-2))
+    return Workload(title, "MultiResolutionSTFTLoss", batch, length, options, tolerances=(1e-5, 1e-3))
 
 
 def workloads(device: torch.device) -> list[Workload]:
@@ -91,7 +89,7 @@ def workloads(device: torch.device) -> list[Workload]:
         Workload("InverseSpectrogram", "InverseSpectrogram", 8 * scale, 220500, SIZES),
         Workload("MelSpectrogram", "MelSpectrogram", 8 * scale, 220500, mel, backward=False),
         Workload("MelSpectrogram", "MelSpectrogram", 8 * scale, 220500, mel),
-        # After 32 iterations, rounding has grown this far in the waveform, and rules the gradient.
-        Workload("GriffinLim", "GriffinLim", 2 * scale, 110250, SIZES, backward=False, tolerances=(2e-2,)),
-        Workload("GriffinLim", "GriffinLim", 2 * scale, 110250, SIZES, tolerances=(2e-2,)),
+        # After 32 iterations, rounding has grown in the waveform, and rules the gradient.
+        Workload("GriffinLim", "GriffinLim", 2 * scale, 110250, SIZES, backward=False, tolerances=(1e-3,)),
+        Workload("GriffinLim", "GriffinLim", 2 * scale, 110250, SIZES, tolerances=(1e-3,)),
     ]

@@ -1,5 +1,6 @@
 """Kernels in forked workers, and from several threads at once."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -7,25 +8,58 @@ import torch
 from torch.utils.data import DataLoader
 
 import sonograd
+from sonograd._kernels.cpu import threads
 from tests.kernels.moments import fused, resolution
 from tests.measures import torch_threads
 
 
 def _work(seed, device="cpu"):
-    signals = torch.randn(2, 3, 12001, generator=torch.Generator().manual_seed(seed)).to(device)
+    """Large enough for sonograd to use threads, but not PyTorch, whose own do not survive a fork."""
+    signals = torch.randn(2, 3, 10001, generator=torch.Generator().manual_seed(seed)).to(device)
     with sonograd.backend("kernel"):
         return fused(*signals, [resolution(256, 50, 240, device)])
 
 
 def _work_in_worker(seed):
-    # Only sonograd is to use threads: PyTorch's own do not survive a fork.
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(torch, "get_num_threads", lambda: 2)
+    with torch_threads(2):  # the loader has set it to one
         return _work(seed)
 
 
+@pytest.fixture(params=["OpenMP", "pool"])
+def _either_kind_of_threads(request, monkeypatch):
+    if request.param == "pool":
+        monkeypatch.setattr(threads, "_openmp", lambda: None)
+
+
+pytestmark = pytest.mark.usefixtures("_either_kind_of_threads")
+
+
+def test_shares_cover_the_work_once_on_several_threads():
+    taken, both_running = [], threading.Barrier(2, timeout=30)
+
+    def work(shares):
+        both_running.wait()
+        taken.extend(shares)
+
+    with torch_threads(2):
+        threads.share_out(work, 1001, 10)
+    assert sorted(i for share in taken for i in range(*share)) == list(range(1001))
+
+
+def test_an_error_in_a_thread_reaches_the_caller():
+    caller, both_running = threading.get_ident(), threading.Barrier(2, timeout=30)
+
+    def work(shares):
+        both_running.wait()
+        if threading.get_ident() != caller:
+            raise MemoryError
+
+    with torch_threads(2), pytest.raises(MemoryError):
+        threads.share_out(work, 1001, 10)
+
+
 @pytest.mark.filterwarnings("ignore:.*fork", "ignore:This DataLoader will create")
-def test_workers_forked_after_the_pool_has_started():
+def test_workers_forked_after_the_threads_have_started():
     with torch_threads(2):
         want = [_work(seed) for seed in range(4)]
     loader = DataLoader(

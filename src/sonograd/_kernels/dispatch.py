@@ -40,6 +40,7 @@ class _Choice(threading.local):
 _choice = _Choice()
 _failures: dict[tuple[str, str, tuple[int, ...]], Exception | None] = {}
 _warned: set[tuple[str, str]] = set()
+_importing_process = os.getpid()
 
 
 @contextmanager
@@ -125,6 +126,11 @@ def implement(operator: str, compute: Callable[..., Tensor], shape: Callable[...
 def has_kernels(device: torch.device) -> bool:
     """Whether kernels are written for this kind of device. ROCm calls itself CUDA, but has no NVRTC."""
     return device.type == "cpu" or (device.type == "cuda" and torch.version.hip is None)
+
+
+def is_forked() -> bool:
+    """Whether this process is a fork of the one that imported sonograd."""
+    return os.getpid() != _importing_process
 
 
 def kernels(operation: str, device: torch.device) -> ModuleType:

@@ -4,17 +4,21 @@ Signals are ``(row, time)`` and contiguous. Frames are numbered through all rows
 On their way they pass through a *stage*, which has one line per lane; there the padding is filled in by reflection.
 """
 
-import torch
+import numpy as np
 
 from sonograd._kernels.cpu.compile import inline, routine
 from sonograd._kernels.cpu.fft import Tables
 from sonograd._kernels.cpu.simd import LANES, Floats, load, load_columns, splat, store
 from sonograd._kernels.layout import Layout
 
+_CACHE_LINE = 64
+
 
 def allocate(n_tiles: int, n_fft: int) -> Floats:
-    """Room for ``n_tiles`` tiles or stages, aligned to cache lines as NumPy's own arrays are not."""
-    return torch.empty(n_tiles, (n_fft + 2 * LANES) * LANES, dtype=torch.float32, device="cpu").numpy()
+    """Room for ``n_tiles`` tiles or stages, aligned to cache lines."""
+    size = (n_fft + 2 * LANES) * LANES
+    memory = np.empty(n_tiles * size + _CACHE_LINE // 4, np.float32)
+    return memory[-memory.ctypes.data % _CACHE_LINE // 4 :][: n_tiles * size].reshape(n_tiles, size)
 
 
 @inline

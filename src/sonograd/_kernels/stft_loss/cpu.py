@@ -5,7 +5,7 @@ Going backward, it computes every frame that reaches them, and writes to no othe
 in the order of the frames, and the results do not depend on the number of threads.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -170,10 +170,11 @@ def moments_forward(estimate: Tensor, target: Tensor, resolutions: Sequence[Reso
     settings = [_settings(*pair) for pair in zip(resolutions, layouts, strict=True)]
     sums = [np.empty((N_MOMENTS, n_rows * layout.n_frames), np.float32) for layout in layouts]
 
-    def work(begin: int, end: int) -> None:
+    def work(shares: Iterator[tuple[int, int]]) -> None:
         scratch = allocate(3, max(resolution.n_fft for resolution in resolutions))
-        for i, layout in enumerate(layouts):
-            kernel(sums[i], *signals, (_frame_at(layout, begin), _frame_at(layout, end)), *settings[i], scratch)
+        for begin, end in shares:
+            for i, layout in enumerate(layouts):
+                kernel(sums[i], *signals, (_frame_at(layout, begin), _frame_at(layout, end)), *settings[i], scratch)
 
     share_out(work, n_rows * length, _LEAST_SHARE)
     means = [
@@ -198,12 +199,13 @@ def moments_backward(
     gradient = signal.new_empty(n_rows, length)
     flat = gradient.numpy().ravel()
 
-    def work(begin: int, end: int) -> None:
+    def work(shares: Iterator[tuple[int, int]]) -> None:
         scratch = allocate(4, max(resolution.n_fft for resolution in resolutions))
-        flat[begin:end] = 0
-        for i, layout in enumerate(layouts):
-            frames = _frame_at(layout, begin, -layout.reach), _frame_at(layout, end - 1, layout.reach + 1)
-            kernel(flat, (begin, end), weights[i], *signals, frames, *settings[i], scratch)
+        for begin, end in shares:
+            flat[begin:end] = 0
+            for i, layout in enumerate(layouts):
+                frames = _frame_at(layout, begin, -layout.reach), _frame_at(layout, end - 1, layout.reach + 1)
+                kernel(flat, (begin, end), weights[i], *signals, frames, *settings[i], scratch)
 
     share_out(work, n_rows * length, _LEAST_SHARE)
     return gradient
