@@ -13,7 +13,7 @@ from sonograd.cli import main
 from tests.measures import Recorder
 from tests.signals import speech
 
-for _package in ("soundfile", "matplotlib"):
+for _package in ("soundfile", "matplotlib", "tqdm"):
     pytest.importorskip(_package)
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
 import sonograd
 from sonograd._core.framing import fit_length
@@ -73,6 +72,8 @@ def _write(folder: Path, audio: dict[str, Tensor], sample_rate: int, titles: lis
 
 def run(options: argparse.Namespace) -> int:
     """Run the demo."""
+    from tqdm import tqdm  # only here, so that the doctor can report on a bare environment
+
     checked_backend()
     if options.steps < 1:
         raise UsageError(f"--steps must be at least 1, but got {options.steps}")
