@@ -10,7 +10,7 @@ import sonograd
 from tests.catalog import CASES, OPERATIONS
 from tests.measures import assert_near
 
-torchaudio, auraloss = pytest.importorskip("torchaudio"), pytest.importorskip("auraloss")
+torchaudio, auraloss, _ = map(pytest.importorskip, ("torchaudio", "auraloss", "librosa"))  # auraloss's mel is librosa's
 ORACLE = SimpleNamespace(functional=torchaudio.functional, transforms=torchaudio.transforms, losses=auraloss.freq)
 COMPARABLE = [case for case in CASES if case.has_oracle]
 

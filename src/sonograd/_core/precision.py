@@ -27,7 +27,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
         # A script can neither switch autocast off nor safely ask about it, but float64 is never cast.
         product = a @ b
         return product if product.dtype == a.dtype else (a.double() @ b.double()).to(a.dtype)
-    if torch.amp.is_autocast_available(a.device.type) and torch.is_autocast_enabled(a.device.type):
+    if not a.is_meta and torch.is_autocast_enabled(a.device.type):
         with torch.autocast(a.device.type, enabled=False):
             return a @ b
     return a @ b
