@@ -48,6 +48,16 @@ def test_load_a_part_of_a_codec_that_cannot_seek(tmp_path):
     assert torch.equal(sonograd.load(tmp_path / "a.wav", 700, 50)[0], sonograd.load(tmp_path / "a.wav")[0][:, 700:750])
 
 
+@pytest.mark.parametrize(
+    ("name", "length"), [("a.ogg", 60001), ("a.ogg", 1_100_001), ("a.opus", 60001), ("a.flac", 60001)]
+)
+def test_a_part_of_a_compressed_file_is_a_slice_of_the_whole(name, length, tmp_path):
+    sonograd.save(tmp_path / name, 0.1 * torch.randn(1, length), 48000)
+    whole = sonograd.load(tmp_path / name)[0]
+    for offset in (1, 30000, 59000, length - 3000, length - 100):
+        assert_near(sonograd.load(tmp_path / name, offset, 500)[0], whole[:, offset : offset + 500], 1e-4)
+
+
 def test_load_from_file_objects(pcm_file):
     class Pipe:
         read = io.BytesIO(pcm_file.read_bytes()).read
@@ -59,9 +69,14 @@ def test_load_from_file_objects(pcm_file):
 def test_load_names_the_file_that_it_cannot_read(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"missing\.wav"):
         sonograd.load(tmp_path / "missing.wav")
-    for name, content in (("empty.wav", b""), ("text.flac", b"not audio" * 99), ("bare.raw", bytes(99))):
+    for name, content in (
+        ("empty.wav", b""),
+        ("text.flac", b"not audio" * 99),
+        ("bare.raw", bytes(99)),
+        ("junk.mp3", b"junk"),
+    ):
         (tmp_path / name).write_bytes(content)
-        with pytest.raises(RuntimeError, match=f"cannot read .*{name}' as audio"):
+        with pytest.raises(RuntimeError, match=f"cannot read .*{name}' as audio: (?!File does not exist)"):
             sonograd.load(tmp_path / name)
 
 
@@ -154,7 +169,11 @@ def test_a_long_ogg_file_and_its_quality(tmp_path):
         ({"src": torch.zeros(1, 1, 9)}, ValueError, r"src must have the shape .* but got \[1, 1, 9\]"),
         ({"src": torch.zeros(9, dtype=torch.int64)}, ValueError, "src must be floating-point, .* but got torch.int64"),
         ({"src": torch.full((9,), torch.nan), "bits_per_sample": 16}, ValueError, "src must be finite"),
-        ({"src": torch.zeros(8000, 2)}, RuntimeError, "cannot write 8000 channels at 8000 Hz"),
+        ({"src": torch.zeros(8000, 2)}, ValueError, "1 to 1024 channels for WAV, but got 8000; is channels_first"),
+        ({"src": torch.zeros(256, 2), "format": "ogg"}, ValueError, "1 to 255 channels for OGG, but got 256"),
+        ({"sample_rate": 200001, "format": "ogg"}, ValueError, "at most 200000 for Vorbis, but got 200001"),
+        ({"sample_rate": 44100, "format": "opus"}, RuntimeError, "cannot write 2 channels at 44100 Hz"),
+        ({"src": torch.zeros(1, 0), "format": "flac"}, ValueError, "at least one sample for FLAC"),
         ({"sample_rate": 0}, ValueError, "sample_rate must be at least 1, but got 0"),
         ({"format": "m4a"}, ValueError, "format must be one of .*flac.*, but got 'm4a'"),
         ({"encoding": "PCM_S", "bits_per_sample": 8}, ValueError, r"must be one of .* but got \('PCM_S', 8\)"),

@@ -2,7 +2,8 @@
 
 from sonograd import functional, losses, transforms
 from sonograd._kernels.dispatch import backend
-from sonograd.io import load, save
+from sonograd.io._load import load
+from sonograd.io._save import save
 
 __version__ = "0.1.0"
 

@@ -30,6 +30,20 @@ def _frames(src: Tensor, channels_first: bool) -> Tensor:
     return src[:, None] if src.dim() == 1 else src.T if channels_first else src
 
 
+def _check_storable(frames: Tensor, sample_rate: int, format: str, subtype: Subtype) -> None:
+    """Refuse what libsndfile would crash on, report obscurely, or write as a file that it cannot read."""
+    n_frames, n_channels = frames.shape
+    most_channels = {"FLAC": 8, "MP3": 2, "OGG": 255}.get(format, 1024)
+    if not 1 <= n_channels <= most_channels:
+        raise ValueError(
+            f"src must have 1 to {most_channels} channels for {format}, but got {n_channels}; is channels_first right?"
+        )
+    if subtype.name == "VORBIS" and sample_rate > 200_000:
+        raise ValueError(f"sample_rate must be at most 200000 for Vorbis, but got {sample_rate}")
+    if n_frames == 0 and (format in ("FLAC", "MP3") or subtype.name == "OPUS"):
+        raise ValueError(f"src must have at least one sample for {format}, but got none")
+
+
 def _encoded(block: Tensor, subtype: Subtype) -> Tensor:
     """What libsndfile stores without a further change: its own conversions truncate, and some wrap around."""
     samples = block.double()
@@ -107,6 +121,7 @@ def save(
     if not format:
         raise ValueError(f"format must be given, since {describe(uri)} has no extension to tell it by")
     format, subtype = choose(format, encoding, bits_per_sample, src.dtype)
+    _check_storable(frames, sample_rate, format, subtype)
     level = _compression_level(compression, format, subtype)
 
     content, n_channels = io.BytesIO(), frames.shape[1]
