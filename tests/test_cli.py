@@ -59,6 +59,7 @@ def test_the_demo_takes_odd_files_and_needs_no_matplotlib(clip, tmp_path, capsys
         (["text.wav"], "cannot read 'text.wav' as audio"),
         (["empty.wav"], "'empty.wav' holds no samples"),
         (["nan.wav"], "'nan.wav' holds NaN"),
+        (["--steps", "many"], "invalid int value: 'many'"),
         (["--steps", "0"], "--steps must be at least 1"),
         (["--device", "abacus"], "cannot use the device 'abacus'"),
         (["--device", "cuda:99"], "cannot use the device 'cuda:99'"),

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+from torch.utils.checkpoint import checkpoint
 
 import sonograd
 from sonograd._kernels import dispatch
@@ -53,6 +54,17 @@ def test_a_block_holds_for_its_own_thread():
         before = pool.submit(dispatch.current_backend).result()
         with sonograd.backend("kernel" if before == "reference" else "reference"):
             assert pool.submit(dispatch.current_backend).result() == before
+
+
+@pytest.mark.parametrize("backend", ["auto", "kernel", "reference"])
+def test_a_block_inside_a_checkpointed_function(backend):
+    def loss(estimate):
+        with sonograd.backend(backend):
+            return STFTLoss()(estimate, target)
+
+    estimate, target = torch.randn(LARGE)
+    values = loss(estimate.requires_grad_()), checkpoint(loss, estimate, use_reentrant=False)
+    assert torch.equal(*(torch.autograd.grad(value, estimate)[0] for value in values))
 
 
 def test_an_unknown_backend():

@@ -66,9 +66,12 @@ def test_a_constant_spectrum_does_not_drift(route):
     torch.testing.assert_close(got.double(), want, rtol=1e-6, atol=0)
 
 
-def test_equal_signals_have_exactly_no_loss_and_no_gradient(route):
+@pytest.mark.parametrize("distance", ["L1", "L2"])
+def test_equal_signals_have_exactly_no_loss_and_no_gradient(distance, route):
     signal = torch.randn(2, 3000, device=route)
-    assert not any(x.any() for x in _loss_and_gradient(MultiResolutionSTFTLoss(), signal, signal.clone()))
+    assert not any(
+        x.any() for x in _loss_and_gradient(MultiResolutionSTFTLoss(mag_distance=distance), signal, signal.clone())
+    )
 
 
 @pytest.mark.parametrize("value", [torch.nan, torch.inf])

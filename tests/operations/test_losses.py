@@ -106,3 +106,44 @@ def test_the_parts_add_up_to_the_loss():
     assert_near(
         sum(part(*magnitudes) for part in (loss.spectralconv, loss.logstft, loss.linstft)), loss(*signals), 1e-5
     )
+
+
+@pytest.mark.parametrize("level", [1e-24, 1e-12, 1e25])
+def test_convergence_is_the_same_at_any_level(level):
+    target = level * torch.rand(3, 4)
+    assert_near(SpectralConvergenceLoss()(0.5 * target, target), 0.5, 1e-6)
+
+
+class _Doubled(STFTLoss):
+    def forward(self, input, target):
+        return 2 * super().forward(input, target)
+
+
+@pytest.mark.parametrize("reduction", ["mean", "none"])
+@pytest.mark.parametrize("change", ["subclass", "hook"])
+def test_a_resolution_with_its_own_behaviour_is_called(change, reduction):
+    signals, options = torch.randn(2, 2, 2, 3000), {"reduction": reduction, "per_item": True}
+    loss = MultiResolutionSTFTLoss([1024, 1024], [256, 256], [1024, 1024], **options)
+    plain = loss(*signals)
+    if change == "subclass":
+        loss.stft_losses[1] = _Doubled(**options)
+    else:
+        loss.stft_losses[1].register_forward_hook(lambda module, inputs, output: 2 * output)
+    assert_near(loss(*signals), 1.5 * plain, 1e-6)
+
+
+@pytest.mark.parametrize(("name", "part"), [("logstft", torch.nn.MSELoss()), ("stft", lambda x: (x, x))])
+def test_a_replaced_part_is_not_silently_ignored(name, part):
+    loss = MultiResolutionSTFTLoss()
+    setattr(loss.stft_losses[2], name, part)
+    with pytest.raises(NotImplementedError, match=f"does not call {name}; to change it, override forward"):
+        loss(*torch.randn(2, 3000))
+
+
+def test_full_output_can_be_added_up_in_place():
+    estimate = torch.randn(3000, requires_grad=True)
+    total, convergences, distances, _, _ = MultiResolutionSTFTLoss(output="full")(estimate, torch.randn(3000))
+    running = convergences[0]
+    for term in convergences[1:] + distances:
+        running += term
+    assert_near(*(torch.autograd.grad(value, estimate, retain_graph=True)[0] for value in (running, 3 * total)), 1e-5)

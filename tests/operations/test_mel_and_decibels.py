@@ -52,3 +52,8 @@ def test_which_values_share_a_peak(shape, per_item, floors):
 def test_decibels_there_and_back():
     magnitudes = torch.tensor([1, 20, 3000])
     assert_near(functional.DB_to_amplitude(transforms.AmplitudeToDB("magnitude")(magnitudes), 1, 0.5), magnitudes, 1e-6)
+
+
+def test_no_amin_leaves_float64_its_range():
+    decibels = functional.amplitude_to_DB(torch.tensor([1e-48, 0.0], dtype=torch.float64), 10.0, 0.0, 0.0)
+    assert decibels.tolist() == pytest.approx([-480, -3000])

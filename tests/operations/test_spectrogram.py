@@ -73,6 +73,18 @@ def test_samples_that_no_frame_holds_are_zero():
     assert_near(again, torch.cat([waveform * (torch.arange(64) % 16 > 0), torch.zeros(6)]), 1e-5)
 
 
+def test_the_scale_of_a_window_erases_nothing():
+    waveform, options = torch.randn(2000), {"window_fn": lambda size: 1e-7 * torch.hann_window(size)}
+    spectrogram = transforms.Spectrogram(power=None, **options)(waveform)
+    assert_near(transforms.InverseSpectrogram(**options)(spectrogram), waveform, 1e-6)
+
+
+def test_a_similar_window_in_half_precision_is_not_taken_for_the_design():
+    module, symmetric = transforms.Spectrogram(1024), torch.hann_window(1024, periodic=False).bfloat16()
+    module.load_state_dict({"window": symmetric})
+    assert torch.equal(module.window, symmetric.float())
+
+
 def test_any_window_function_can_be_pickled():
     module = pickle.loads(pickle.dumps(transforms.Spectrogram(window_fn=lambda size: torch.hann_window(size).sqrt())))
     assert torch.equal(module.window, torch.hann_window(400).sqrt())

@@ -61,6 +61,14 @@ def test_a_changed_table_is_used_and_survives_casts(case, how, device):
 
 
 @with_tables
+def test_even_a_slight_edit_survives_a_cast(case):
+    module = case.build()
+    module.load_state_dict(case.build().state_dict())
+    edited = [table.mul_(1 + 1e-6).double() for table in module.buffers()]
+    assert all(map(torch.equal, module.double().buffers(), edited))
+
+
+@with_tables
 def test_a_table_of_another_size_is_refused(case):
     module = case.build()
     for name, table in module.named_buffers():

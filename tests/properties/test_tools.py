@@ -84,6 +84,15 @@ def test_a_module_built_in_inference_mode_trains(case, device):
     assert torch.equal(case.run_with_gradients(module, case.draw(device))[0], inferred)
 
 
+@for_cases(lambda case: case.is_loss and "x_mag" not in case.inputs)
+def test_a_target_made_in_inference_mode(case, device):
+    loss, (estimate, target) = case.build(device), case.draw(device).values()
+    with torch.inference_mode():
+        inferred = target.clone()
+    estimate.requires_grad_()
+    assert torch.equal(*(torch.autograd.grad(loss(estimate, each).sum(), estimate)[0] for each in (target, inferred)))
+
+
 @pytest.fixture(scope="module")
 def _process_group():
     distributed.init_process_group("gloo", store=distributed.HashStore(), rank=0, world_size=1)

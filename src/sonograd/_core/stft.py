@@ -96,17 +96,19 @@ def istft(
     """The waveform ``(..., time)`` whose STFT is nearest to the one-sided ``(..., freq, frame)``.
 
     Each sample is the sum of ``window * frame`` over its frames, divided by the sum of ``window ** 2``. Where that sum
-    is below 1e-13 the windows have erased the sample, as far as float32 can tell, and it comes back as zero.
+    is below 1e-13 of the largest square, the windows have erased the sample as far as float32 can tell, and it comes
+    back as zero.
     """
     window = _full_window(window, n_fft)
     frames = _inverse_rfft(spectrogram.transpose(-1, -2), n_fft)
     summed = overlap_add(frames * window, hop_length)
-    weight = overlap_add(window.square().expand([frames.shape[-2], n_fft]), hop_length)
+    squares = window.square()
+    weight = overlap_add(squares.expand([frames.shape[-2], n_fft]), hop_length)
 
     start = n_fft // 2 if center else 0
     if length is None:
         length = summed.shape[-1] - 2 * start
     weight = weight[start : start + length]
-    erased = weight < 1e-13
+    erased = weight <= 1e-13 * squares.detach().amax()
     gain = torch.where(erased, 0.0, torch.where(erased, 1.0, weight).reciprocal())
     return fit_length(summed[..., start : start + length] * gain, length)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from sonograd._core.checks import check_floating, check_same_device
 from sonograd._core.precision import working_dtype
 
-#: How far a table may lie from its design, relative to the peak, and still be that design. Mel banks that were
+#: How far a loaded table may lie from its design, relative to the peak, and still be that design. Mel banks that were
 #: computed in float32 throughout, as in torchaudio's checkpoints, come within this.
 _ROUNDING = 1e-4
 
@@ -46,14 +46,20 @@ class TableModule(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self._designs: dict[str, NDArray[np.float64]] = {}
+        #: The last table that was loaded, if it was only a rounding of the design.
+        self._roundings: dict[str, NDArray[np.float64]] = {}
 
     def _register_table(self, name: str, design: Tensor, persistent: bool = True) -> None:
-        self._designs[name] = np.array(design.tolist())  # unlike .numpy(), this works inside torch.func
+        self._designs[name] = _to_array(design)
         self.register_buffer(name, placed(design), persistent)
 
     def _tables(self) -> dict[str, Tensor]:
         """The tables that are still buffers. One that was made a parameter follows PyTorch's own rules."""
         return {name: table for name in self._designs if (table := self._buffers.get(name)) is not None}
+
+    def _is_unchanged(self, name: str, table: Tensor) -> bool:
+        known = self._designs[name], self._roundings.get(name, self._designs[name])
+        return any(torch.equal(torch.from_numpy(values).to(table.dtype), table.cpu()) for values in known)
 
     def _converted(self, name: str, table: Tensor, device: torch.device, dtype: torch.dtype) -> Tensor:
         """``table`` on ``device`` in ``dtype`` or float32, refilled if it is empty or only a rounded design."""
@@ -62,7 +68,7 @@ class TableModule(nn.Module):
         if table.is_meta:
             refill = table.shape == design.shape
         else:
-            refill = table.dtype != dtype and not table.requires_grad and _is_rounding_of(design, table)
+            refill = table.dtype != dtype and not table.requires_grad and self._is_unchanged(name, table)
         return design.to(device, dtype, copy=True) if refill else table.to(device, dtype)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
@@ -81,6 +87,8 @@ class TableModule(nn.Module):
         for name, table in self._tables().items():
             stored = state_dict.get(prefix + name, table)  # a table that is missing stays as it is
             if isinstance(stored, Tensor):
+                if stored is not table and _is_rounding_of(torch.from_numpy(self._designs[name]), stored):
+                    self._roundings[name] = _to_array(stored)
                 device = torch.device("cpu") if assign and stored.is_meta else stored.device
                 stored = self._converted(name, stored, device, stored.dtype if assign else table.dtype)
             state_dict[prefix + name] = stored
@@ -93,8 +101,12 @@ class TableModule(nn.Module):
             self._non_persistent_buffers_set = unsaved
 
 
+def _to_array(table: Tensor) -> NDArray[np.float64]:
+    return np.array(table.tolist())  # unlike .numpy(), this works inside torch.func
+
+
 def _is_rounding_of(design: Tensor, table: Tensor) -> bool:
-    if table.shape != design.shape or not table.is_floating_point():
+    if table.is_meta or table.shape != design.shape or not table.is_floating_point():
         return False
-    tolerance = _ROUNDING + torch.finfo(table.dtype).eps
-    return bool((table.cpu().double() - design).abs().max() <= tolerance * design.abs().max())
+    tolerance = _ROUNDING * design.abs().max() + torch.finfo(table.dtype).eps * design.abs()
+    return bool(((table.cpu().double() - design).abs() <= tolerance).all())

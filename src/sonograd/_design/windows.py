@@ -10,7 +10,7 @@ from torch import Tensor
 from sonograd._core.checks import check_choice, check_floating
 from sonograd._core.stft import check_window
 
-_NAMES = ["bartlett_window", "blackman_window", "hamming_window", "hann_window", "kaiser_window"]
+_NAMES = ["bartlett_window", "blackman_window", "hamming_window", "hann_window", "kaiser_window", "ones"]
 
 
 def design_window(window_fn: Callable[..., Tensor], win_length: int, options: Mapping[str, Any] | None) -> Tensor:

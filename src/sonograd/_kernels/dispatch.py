@@ -48,7 +48,8 @@ def backend(name: Literal["auto", "kernel", "reference"]) -> Iterator[None]:
     """Choose how operations are computed in this thread, for the length of a ``with`` block.
 
     Outside any block, the environment variable ``SONOGRAD_BACKEND`` decides; it is read on import. A backward pass
-    follows the route of its forward pass.
+    follows the route of its forward pass. Activation checkpointing repeats the forward pass later, and perhaps on
+    another thread, so there the block belongs inside the checkpointed function.
 
     Args:
         name: ``"auto"`` uses a fused kernel for large inputs, and warns once and does without if the kernel cannot
@@ -92,6 +93,11 @@ def may_leave_reference(*tensors: Tensor) -> bool:
         and _is_plain_autograd()
         and all(type(tensor) in (Tensor, torch.nn.Parameter) for tensor in tensors)
     )
+
+
+def savable(x: Tensor) -> Tensor:
+    """``x``, or a copy if it was made in inference mode and so could not be kept for a backward pass."""
+    return x.clone() if torch.is_grad_enabled() and not torch.compiler.is_compiling() and x.is_inference() else x
 
 
 def backward_needs_reference(upstream: Tensor) -> bool:

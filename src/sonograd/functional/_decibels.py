@@ -31,7 +31,7 @@ def amplitude_to_DB(
     Args:
         x: Powers or magnitudes, usually ``(..., freq, time)``.
         multiplier: 10 for powers, 20 for magnitudes.
-        amin: The floor of ``x``. Zero stands for 1e-30, which keeps the result finite.
+        amin: The floor of ``x``. Zero stands for 1e-30, or 1e-300 in float64, which keeps the result finite.
         db_multiplier: The base-10 logarithm of the level that is to be 0 dB.
         top_db: If given, no value lies more than this many decibels below the peak. The peak is taken over the last
             three axes, as in torchaudio, so the items of a ``(batch, freq, time)`` input share one.
@@ -46,7 +46,9 @@ def amplitude_to_DB(
     """
     check_non_negative("amin", amin)
     x = _real_values(x)
-    floor = float(amin) if amin >= safe.smallest_normal(x.dtype) else safe.floor()
+    floor = float(amin)
+    if floor < safe.smallest_normal(x.dtype):
+        floor = 1e-300 if x.dtype == torch.float64 else safe.floor()
     decibels = multiplier * x.clamp_min(floor).log10()
     if db_multiplier != 0:
         decibels = decibels - multiplier * db_multiplier

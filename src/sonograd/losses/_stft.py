@@ -1,10 +1,9 @@
-"""The STFT loss, at one resolution and at several."""
+"""The STFT loss at one resolution."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, cast
+from collections.abc import Sequence
+from typing import Any
 
-import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from sonograd._core import safe
 from sonograd._core.checks import (
@@ -23,10 +22,11 @@ from sonograd._design.windows import design_named_window
 from sonograd._kernels.stft_loss.reference import Resolution, magnitudes, spectrum
 from sonograd.losses._magnitudes import SpectralConvergenceLoss, STFTMagnitudeLoss
 from sonograd.losses._terms import (
+    TERMS,
     Objective,
     Terms,
+    check_distance,
     check_reduction,
-    is_squared,
     map_terms,
     reduced_terms,
     row_terms,
@@ -114,7 +114,7 @@ class STFTLoss(TableModule):
         check_non_negative("eps", eps)
         check_choice("output", output, ["loss", "full"])
         check_reduction(reduction)
-        is_squared("mag_distance", mag_distance)
+        check_distance("mag_distance", mag_distance)
         if perceptual_weighting or scale == "chroma":
             raise NotImplementedError("perceptual_weighting=True and scale='chroma' are not implemented")
 
@@ -138,17 +138,17 @@ class STFTLoss(TableModule):
 
     @property
     def spectralconv(self) -> SpectralConvergenceLoss:
-        """The first term, for use on magnitudes of your own. Read-only."""
+        """The first term, for use on magnitudes of your own. Changing it does not change this loss."""
         return SpectralConvergenceLoss(per_item=self.per_item)
 
     @property
     def logstft(self) -> STFTMagnitudeLoss:
-        """The second term, for use on magnitudes of your own. Read-only."""
+        """The second term, for use on magnitudes of your own. Changing it does not change this loss."""
         return STFTMagnitudeLoss(True, self.mag_distance, self.reduction)
 
     @property
     def linstft(self) -> STFTMagnitudeLoss:
-        """The third term, for use on magnitudes of your own. Read-only."""
+        """The third term, for use on magnitudes of your own. Changing it does not change this loss."""
         return STFTMagnitudeLoss(False, self.mag_distance, self.reduction)
 
     def stft(self, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -166,21 +166,27 @@ class STFTLoss(TableModule):
             self.hop_size,
             window=table_for("input", x, "window", brought_to(x, self.window)),
             power_floor=max(self.eps, safe.floor()),
-            squared=is_squared("mag_distance", self.mag_distance),
+            squared=self.mag_distance == "L2",
             bank=None if self.scale is None else table_for("input", x, "fb", brought_to(x, self.fb))[0].T,
             fit_scale=self.scale_invariance,
         )
 
     def _objective(self) -> Objective:
-        weights = self.w_sc, self.w_log_mag, self.w_lin_mag, self.w_phs
+        # A fused loss never calls its parts, and must not pretend to have used the ones that it was given.
+        replaced: list[str] = [name for name in ("spectralconv", "logstft", "linstft") if name in self._modules]
+        if type(self).stft is not STFTLoss.stft or "stft" in self.__dict__:
+            replaced.append("stft")
+        if replaced:
+            raise NotImplementedError(f"STFTLoss.forward does not call {replaced[0]}; to change it, override forward")
+        weights = dict(zip(TERMS, (self.w_sc, self.w_log_mag, self.w_lin_mag, self.w_phs), strict=True))
         return Objective(weights, self.reduction, self.per_item, self.wrap_phase)
 
     def forward(self, input: Tensor, target: Tensor) -> Any:
         """Compare an estimate with a target of the same shape, ``(..., time)``."""
-        totals, terms = _evaluate([self], *waveforms("input", input, "target", target), as_map=True)
+        totals, terms = evaluate([self], *waveforms("input", input, "target", target), as_map=True)
         if self.output == "loss":
             return totals[0]
-        return (totals[0], *(terms[i][0] if i in terms else 0.0 for i in range(4)))
+        return (totals[0], *(terms[name][0] if name in terms else 0.0 for name in TERMS))
 
 
 def _design_bands(scale: str, fft_size: int, sample_rate: float | None, n_bins: int | None) -> Tensor:
@@ -195,109 +201,20 @@ def _design_bands(scale: str, fft_size: int, sample_rate: float | None, n_bins: 
     )
 
 
-def _evaluate(losses: Sequence[STFTLoss], estimate: Tensor, target: Tensor, as_map: bool) -> tuple[Tensor, Terms]:
+def can_evaluate_together(losses: Sequence[Any]) -> bool:
+    """Whether :func:`evaluate`, which takes far fewer operations, does all that calling each of ``losses`` would."""
+    return all(
+        type(loss).forward is STFTLoss.forward
+        and not (loss._forward_hooks or loss._forward_pre_hooks)
+        and loss._objective() == losses[0]._objective()
+        for loss in losses
+    )
+
+
+def evaluate(losses: Sequence[STFTLoss], estimate: Tensor, target: Tensor, as_map: bool) -> tuple[Tensor, Terms]:
     """The totals and terms of losses that share an objective, along the first axis."""
     objective = losses[0]._objective()
     find = reduced_terms if objective.reduction != "none" else map_terms if as_map else row_terms
     terms = find(estimate, target, [loss._resolution(estimate) for loss in losses], objective)
-    first, *rest = (objective.weights[i] * term for i, term in terms.items())
+    first, *rest = (objective.weights[name] * term for name, term in terms.items())
     return sum(rest, first), terms
-
-
-class MultiResolutionSTFTLoss(nn.Module):
-    """The mean of :class:`STFTLoss` over several resolutions, which it holds in ``stft_losses``.
-
-    With ``reduction="none"``, several resolutions give each channel's own loss, in the input's leading shape. With
-    ``output="full"``, the loss is followed by four lists, which hold each term at every resolution.
-
-    Args:
-        fft_sizes: Samples in a frame, for each resolution.
-        hop_sizes: Samples from one frame to the next, for each resolution.
-        win_lengths: Samples in the window, for each resolution.
-        window: The name of one of PyTorch's window functions.
-        w_sc: The weight of spectral convergence.
-        w_log_mag: The weight of the log magnitudes.
-        w_lin_mag: The weight of the linear magnitudes.
-        w_phs: The weight of the phases.
-        sample_rate: Samples per second; needed for a ``scale``.
-        scale: ``"mel"`` gathers the magnitudes into mel bands.
-        n_bins: The number of those bands: one for all resolutions, or one for each.
-        perceptual_weighting: Not implemented; must be false.
-        scale_invariance: Scale each channel's target to fit its estimate best.
-        **kwargs: Further arguments of :class:`STFTLoss`, such as ``eps``, ``reduction`` and ``per_item``.
-
-    Example:
-        >>> target = torch.randn(4, 8000)
-        >>> MultiResolutionSTFTLoss()(2 * target, target)  # 1 + ln 2
-        tensor(1.6931)
-    """
-
-    def __init__(
-        self,
-        fft_sizes: Sequence[int] = [1024, 2048, 512],
-        hop_sizes: Sequence[int] = [120, 240, 50],
-        win_lengths: Sequence[int] = [600, 1200, 240],
-        window: str = "hann_window",
-        w_sc: float = 1.0,
-        w_log_mag: float = 1.0,
-        w_lin_mag: float = 0.0,
-        w_phs: float = 0.0,
-        sample_rate: float | None = None,
-        scale: str | None = None,
-        n_bins: int | Sequence[int] | None = None,
-        perceptual_weighting: bool = False,
-        scale_invariance: bool = False,
-        **kwargs: Any,
-    ) -> None:
-        super().__init__()
-        self.fft_sizes = _one_each("fft_sizes", fft_sizes)
-        self.hop_sizes = _one_each("hop_sizes", hop_sizes, len(self.fft_sizes))
-        self.win_lengths = _one_each("win_lengths", win_lengths, len(self.fft_sizes))
-        count = len(self.fft_sizes)
-        band_counts = _one_each("n_bins", n_bins, count) if isinstance(n_bins, Iterable) else [n_bins] * count
-        self.stft_losses = nn.ModuleList(
-            STFTLoss(
-                fft_size=self.fft_sizes[i],
-                hop_size=self.hop_sizes[i],
-                win_length=self.win_lengths[i],
-                window=window,
-                w_sc=w_sc,
-                w_log_mag=w_log_mag,
-                w_lin_mag=w_lin_mag,
-                w_phs=w_phs,
-                sample_rate=sample_rate,
-                scale=scale,
-                n_bins=band_counts[i],
-                perceptual_weighting=perceptual_weighting,
-                scale_invariance=scale_invariance,
-                **kwargs,
-            )
-            for i in range(count)
-        )
-
-    def forward(self, x: Tensor, y: Tensor) -> Any:
-        """Compare an estimate ``x`` with a target ``y`` of the same shape, ``(..., time)``."""
-        x, y = waveforms("x", x, "y", y)
-        losses = cast(list[STFTLoss], list(self.stft_losses))
-        # Resolutions go together, in far fewer operations, unless the user has since given them different weights.
-        alike = all(loss._objective() == losses[0]._objective() for loss in losses)
-        batches = [losses] if alike else [[loss] for loss in losses]
-        results = [_evaluate(batch, x, y, as_map=len(losses) == 1) for batch in batches]
-        total = (results[0][0] if alike else torch.cat([totals for totals, _ in results])).mean(0)
-        if losses[0].output == "loss":
-            return total
-        lists = [
-            [term for totals, terms in results for term in (terms[i].unbind() if i in terms else [0.0] * len(totals))]
-            for i in range(4)
-        ]
-        return (total, *lists)
-
-
-def _one_each(name: str, values: Iterable[Any], count: int | None = None) -> list[Any]:
-    if not isinstance(values, Iterable):
-        raise TypeError(f"{name} must be a sequence with one entry for each resolution, but got {values!r}")
-    entries = list(values)
-    if not entries or count not in (None, len(entries)):
-        wanted = count or "one or more"
-        raise ValueError(f"{name} must have one entry for each of {wanted} resolutions, but got {entries}")
-    return entries

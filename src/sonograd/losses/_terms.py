@@ -21,15 +21,17 @@ from sonograd._kernels.stft_loss.reference import Resolution, distance, levels, 
 #: The least mean square of a target under spectral convergence. With less, the ratio's gradient could overflow.
 _LEAST_TARGET_POWER = 1e-20
 
-#: Unweighted terms by their place in ``Objective.weights``. Those without weight are left out.
-Terms: TypeAlias = dict[int, Tensor]
+#: The terms, in the order that they have everywhere: spectral convergence, the two magnitude distances, and phase.
+TERMS = ("sc", "log_mag", "lin_mag", "phs")
+
+#: Unweighted terms by name. Those without weight are left out.
+Terms: TypeAlias = dict[str, Tensor]
 
 
 class Objective(NamedTuple):
     """What is made of the moments."""
 
-    #: Of spectral convergence, log magnitude, linear magnitude and phase, the order that terms have everywhere.
-    weights: tuple[float, float, float, float]
+    weights: dict[str, float]
     reduction: str
     per_item: bool
     wrap_phase: bool
@@ -40,10 +42,9 @@ def check_reduction(reduction: str) -> None:
     check_choice("reduction", reduction, ["mean", "sum", "none"])
 
 
-def is_squared(name: str, distance: str) -> bool:
-    """Whether the argument ``name`` asks for squared differences or absolute ones."""
+def check_distance(name: str, distance: str) -> None:
+    """Require absolute or squared differences."""
     check_choice(name, distance, ["L1", "L2"])
-    return distance == "L2"
 
 
 def widened(name: str, x: Tensor, other_name: str, other: Tensor) -> tuple[Tensor, Tensor]:
@@ -98,7 +99,7 @@ def _row_statistics(
     """The moments ``(resolution, row, moment)``, followed by the mean squared error of phase if that has a weight."""
     estimate, target = _rows(estimate), _rows(target)
     statistics = moments(estimate, target, resolutions)
-    if not objective.weights[3]:
+    if not objective.weights["phs"]:
         return statistics
     phase = torch.stack([_phase_error(estimate, target, each, objective.wrap_phase) for each in resolutions])
     return torch.cat([statistics, phase[..., None]], -1)
@@ -116,8 +117,8 @@ def _pooled_in_place(statistics: Tensor, groups: tuple[int, int]) -> Tensor:
 def _weighted_only(error_power: Tensor, target_power: Tensor, others: Sequence[Tensor], objective: Objective) -> Terms:
     weights = objective.weights
     # With no weight at all the first term stays, so that the loss is a zero that can be back-propagated.
-    first = {0: convergence(error_power, target_power)} if weights[0] or not any(weights) else {}
-    return first | {i: term for i, term in enumerate(others, 1) if weights[i]}
+    first = {"sc": convergence(error_power, target_power)} if weights["sc"] or not any(weights.values()) else {}
+    return first | {name: term for name, term in zip(TERMS[1:], others, strict=False) if weights[name]}
 
 
 def reduced_terms(estimate: Tensor, target: Tensor, resolutions: Sequence[Resolution], objective: Objective) -> Terms:
@@ -127,14 +128,15 @@ def reduced_terms(estimate: Tensor, target: Tensor, resolutions: Sequence[Resolu
     error_power, target_power, *others = statistics.unbind(-1)
     terms = _weighted_only(error_power, target_power, others, objective)
     if objective.reduction == "mean":
-        return {i: mean(term, 1) for i, term in terms.items()}
+        return {name: mean(term, 1) for name, term in terms.items()}
 
     # As in auraloss, a sum runs over the bins of the two distances; a group's other terms count once.
     counts = [groups[1] * _count_levels(resolution, estimate.shape[-1]) for resolution in resolutions]
-    return {
-        i: torch.stack([row.sum() * (count if i in (1, 2) else 1) for row, count in zip(term, counts, strict=True)])
-        for i, term in terms.items()
-    }
+    sums = {name: term.sum(1) for name, term in terms.items()}
+    for name in ("log_mag", "lin_mag"):
+        if name in sums:
+            sums[name] = torch.stack([sums[name][i] * count for i, count in enumerate(counts)])
+    return sums
 
 
 def row_terms(estimate: Tensor, target: Tensor, resolutions: Sequence[Resolution], objective: Objective) -> Terms:
@@ -143,7 +145,7 @@ def row_terms(estimate: Tensor, target: Tensor, resolutions: Sequence[Resolution
     statistics = _row_statistics(estimate, target, resolutions, objective)
     powers = _pooled_in_place(statistics, group_shape(leading, True)) if objective.per_item else statistics
     terms = _weighted_only(powers[..., 0], powers[..., 1], statistics.unbind(-1)[2:], objective)
-    return {i: term.reshape(len(resolutions), *leading) for i, term in terms.items()}
+    return {name: term.reshape(len(resolutions), *leading) for name, term in terms.items()}
 
 
 def map_terms(estimate: Tensor, target: Tensor, resolutions: Sequence[Resolution], objective: Objective) -> Terms:

@@ -3,7 +3,6 @@
 import ctypes
 import importlib
 import math
-import re
 import shutil
 import subprocess
 import tempfile
@@ -15,7 +14,7 @@ from unittest import mock
 import pytest
 
 from sonograd._kernels import dispatch
-from sonograd._kernels.cuda.source import block_shape, source
+from sonograd._kernels.cuda.source import block_shape, kernel_names, source
 
 _COMPILE = ["g++", "-std=c++17", "-shared", "-fPIC", "-ffp-contract=off", "-fno-gnu-unique"]
 # An index past the end of a shared array, or an overflow, stops the process.
@@ -25,7 +24,7 @@ _CHECKS = ["-fsanitize=bounds,signed-integer-overflow", "-fsanitize-undefined-tr
 @cache
 def _build(operation, n_fft):
     text = source(operation, n_fft)
-    exports = "".join(f"\nEXPORT({name})" for name in re.findall(r"^\s+(\w+_kernel)\(", text, re.MULTILINE))
+    exports = "".join(f"\nEXPORT({name})" for name in kernel_names(text))
     with tempfile.TemporaryDirectory() as folder:
         library = Path(folder, "kernels.so")
         command = [*_COMPILE, *_CHECKS, "-include", Path(__file__).with_name("shim.h"), "-xc++", "-", "-o", library]

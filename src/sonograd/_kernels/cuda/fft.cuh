@@ -10,7 +10,7 @@ constexpr int M = N_FFT / 2;
 constexpr int BLOCK_THREADS = FRAME_THREADS * BLOCK_FRAMES;
 
 // Room for this many blocks on a multiprocessor means at most 128 registers a thread. Left alone, the compiler takes
-// up to twice that to keep twiddles at hand.
+// up to twice that to keep twiddles at hand; with the limit it spills some of them, mostly where a radix is 3 or 5.
 constexpr int RESIDENT_BLOCKS = 512 / BLOCK_THREADS;
 
 struct alignas(8) Complex {

@@ -12,7 +12,7 @@ from cuda.bindings import driver
 from torch import Tensor
 
 from sonograd._kernels.cuda.compile import checked, compile_image
-from sonograd._kernels.cuda.source import block_shape, source
+from sonograd._kernels.cuda.source import block_shape, kernel_names, source
 
 #: A tensor is passed as a pointer, a float as ``float``, an integer as ``long long``, and a tuple as a struct of those.
 Argument: TypeAlias = Tensor | float | int | tuple[int, ...]
@@ -39,14 +39,18 @@ class Program:
 
     def __init__(self, operation: str, n_fft: int, device: torch.device) -> None:
         major, minor = torch.cuda.get_device_capability(device)
-        image = compile_image(source(operation, n_fft), 10 * major + minor)
+        text = source(operation, n_fft)
+        image = compile_image(text, 10 * major + minor)
         self._device = device
         self._n_threads = math.prod(block_shape(n_fft))
-        self._kernels: dict[str, Any] = {}
         checked(driver.cuInit(0))
         self._context = checked(driver.cuDevicePrimaryCtxRetain(checked(driver.cuDeviceGet(device.index))))
         with self._entered():
-            self._module = checked(driver.cuModuleLoadData(image))
+            module = checked(driver.cuModuleLoadData(image))
+            # The driver may put off loading a kernel until it is asked for. Now is when a failure has a fallback.
+            self._kernels = {
+                name: checked(driver.cuModuleGetFunction(module, name.encode())) for name in kernel_names(text)
+            }
 
     @contextmanager
     def _entered(self) -> Iterator[None]:
@@ -61,8 +65,6 @@ class Program:
         """Queue the kernel ``name``, and return without waiting for it."""
         stream = driver.CUstream(torch.cuda.current_stream(self._device).cuda_stream)
         with self._entered(), parameters(arguments) as pointers:
-            if name not in self._kernels:
-                self._kernels[name] = checked(driver.cuModuleGetFunction(self._module, name.encode()))
             grid, block = (n_blocks, 1, 1), (self._n_threads, 1, 1)
             checked(driver.cuLaunchKernel(self._kernels[name], *grid, *block, 0, stream, pointers, 0))
 

@@ -1,5 +1,6 @@
 """Putting together the CUDA C++ of an operation for one FFT size."""
 
+import re
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -27,6 +28,11 @@ def block_shape(n_fft: int) -> BlockShape:
 
 def _initializer(values: NDArray[np.complex64]) -> str:
     return ", ".join(f"{{{value.real:.8e}f, {value.imag:.8e}f}}" for value in values.tolist())
+
+
+def kernel_names(text: str) -> list[str]:
+    """The entry points that a source defines."""
+    return re.findall(r"\b(\w+_kernel)\(", text)
 
 
 def source(operation: str, n_fft: int) -> str:

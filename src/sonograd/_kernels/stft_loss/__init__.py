@@ -98,6 +98,7 @@ def moments(estimate: Tensor, target: Tensor, resolutions: Sequence[Resolution])
     sizes = tuple(resolution.n_fft for resolution in resolutions)
     if all(supported) and dispatch.use_kernel(_NAME, sizes, estimate, target):
         # The compiler refuses one tensor as two arguments of a Function.
-        fused: Tensor = _Fused.apply(estimate, target.view_as(target) if target is estimate else target, resolutions)
+        target = target.view_as(target) if target is estimate else target
+        fused: Tensor = _Fused.apply(dispatch.savable(estimate), dispatch.savable(target), resolutions)
         return fused
     return moments_reference(estimate, target, resolutions)

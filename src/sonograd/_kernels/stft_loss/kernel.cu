@@ -6,6 +6,9 @@ constexpr int N_MOMENTS = 4;
 // Zero and NaN stay as they are.
 __device__ inline float sign(float x) { return x < 0.0f ? -1.0f : x > 0.0f ? 1.0f : x; }
 
+// A GPU divides by way of a reciprocal, as this does, so x / x need not be 1.
+__device__ inline float log_ratio(float x, float y) { return x == y ? x - y : logf(x * (1.0f / y)); }
+
 struct Comparison {
     float power_floor;
     bool squared;
@@ -19,13 +22,13 @@ struct Comparison {
         const float x = level(power(estimate)), y = level(power(target)), gap = x - y;
         sums[0] = fmaf(gap, gap, sums[0]);
         sums[1] = fmaf(y, y, sums[1]);
-        sums[2] += distance(logf(x / y));
+        sums[2] += distance(log_ratio(x, y));
         sums[3] += distance(gap);
     }
 
     __device__ Complex bin_gradient(const float (&weights)[N_MOMENTS], Complex own, Complex other) const {
         const float a = level(power(own)), b = level(power(other)), gap = a - b, inverse = 1.0f / a;
-        const float log_slope = slope(squared ? logf(a / b) : gap);  // the sign needs no logarithm
+        const float log_slope = slope(squared ? log_ratio(a, b) : gap);  // the sign needs no logarithm
         const float of_level =
             2.0f * (weights[0] * gap + weights[1] * a) + weights[2] * log_slope * inverse + weights[3] * slope(gap);
         return (power(own) < power_floor ? 0.0f : of_level * inverse) * own;

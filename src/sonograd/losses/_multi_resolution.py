@@ -1,0 +1,116 @@
+"""The STFT loss at several resolutions."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from sonograd.losses._stft import STFTLoss, can_evaluate_together, evaluate
+from sonograd.losses._terms import TERMS, waveforms
+
+
+class MultiResolutionSTFTLoss(nn.Module):
+    """The mean of :class:`STFTLoss` over several resolutions, which it holds in ``stft_losses``.
+
+    With ``reduction="none"``, several resolutions give each channel's own loss, in the input's leading shape. With
+    ``output="full"``, the loss is followed by four lists, which hold each term at every resolution.
+
+    Args:
+        fft_sizes: Samples in a frame, for each resolution.
+        hop_sizes: Samples from one frame to the next, for each resolution.
+        win_lengths: Samples in the window, for each resolution.
+        window: The name of one of PyTorch's window functions.
+        w_sc: The weight of spectral convergence.
+        w_log_mag: The weight of the log magnitudes.
+        w_lin_mag: The weight of the linear magnitudes.
+        w_phs: The weight of the phases.
+        sample_rate: Samples per second; needed for a ``scale``.
+        scale: ``"mel"`` gathers the magnitudes into mel bands.
+        n_bins: The number of those bands: one for all resolutions, or one for each.
+        perceptual_weighting: Not implemented; must be false.
+        scale_invariance: Scale each channel's target to fit its estimate best.
+        **kwargs: Further arguments of :class:`STFTLoss`, such as ``eps``, ``reduction`` and ``per_item``.
+
+    Example:
+        >>> target = torch.randn(4, 8000)
+        >>> MultiResolutionSTFTLoss()(2 * target, target)  # 1 + ln 2
+        tensor(1.6931)
+    """
+
+    def __init__(
+        self,
+        fft_sizes: Sequence[int] = [1024, 2048, 512],
+        hop_sizes: Sequence[int] = [120, 240, 50],
+        win_lengths: Sequence[int] = [600, 1200, 240],
+        window: str = "hann_window",
+        w_sc: float = 1.0,
+        w_log_mag: float = 1.0,
+        w_lin_mag: float = 0.0,
+        w_phs: float = 0.0,
+        sample_rate: float | None = None,
+        scale: str | None = None,
+        n_bins: int | Sequence[int] | None = None,
+        perceptual_weighting: bool = False,
+        scale_invariance: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__()
+        self.fft_sizes = _one_each("fft_sizes", fft_sizes)
+        self.hop_sizes = _one_each("hop_sizes", hop_sizes, len(self.fft_sizes))
+        self.win_lengths = _one_each("win_lengths", win_lengths, len(self.fft_sizes))
+        count = len(self.fft_sizes)
+        band_counts = _one_each("n_bins", n_bins, count) if isinstance(n_bins, Iterable) else [n_bins] * count
+        self.stft_losses = nn.ModuleList(
+            STFTLoss(
+                fft_size=self.fft_sizes[i],
+                hop_size=self.hop_sizes[i],
+                win_length=self.win_lengths[i],
+                window=window,
+                w_sc=w_sc,
+                w_log_mag=w_log_mag,
+                w_lin_mag=w_lin_mag,
+                w_phs=w_phs,
+                sample_rate=sample_rate,
+                scale=scale,
+                n_bins=band_counts[i],
+                perceptual_weighting=perceptual_weighting,
+                scale_invariance=scale_invariance,
+                **kwargs,
+            )
+            for i in range(count)
+        )
+
+    def forward(self, x: Tensor, y: Tensor) -> Any:
+        """Compare an estimate ``x`` with a target ``y`` of the same shape, ``(..., time)``."""
+        x, y = waveforms("x", x, "y", y)
+        losses: list[Any] = list(self.stft_losses)
+        if len(losses) > 1 and can_evaluate_together(losses):
+            totals, terms = evaluate(losses, x, y, as_map=False)
+            if losses[0].output == "loss":
+                return totals.mean(0)
+            lists = [[terms[name][i] if name in terms else 0.0 for i in range(len(losses))] for name in TERMS]
+            return (totals.mean(0), *lists)
+
+        results = [loss(x, y) for loss in losses]
+        results = [result if isinstance(result, tuple) else (result,) for result in results]
+        if len(losses) > 1:
+            results = [[_by_row(value, x.shape[:-1]) for value in result] for result in results]
+        each_total, *each_term = zip(*results, strict=False)
+        total = torch.stack(each_total).mean(0)
+        return (total, *map(list, each_term)) if each_term else total
+
+
+def _by_row(value: Any, leading: torch.Size) -> Any:
+    """A map ``(row, bin, frame)`` as the mean of each row, since maps of different resolutions cannot be added."""
+    return value.mean((1, 2)).reshape(leading) if isinstance(value, Tensor) and value.dim() == 3 else value
+
+
+def _one_each(name: str, values: Iterable[Any], count: int | None = None) -> list[Any]:
+    if not isinstance(values, Iterable):
+        raise TypeError(f"{name} must be a sequence with one entry for each resolution, but got {values!r}")
+    entries = list(values)
+    if not entries or count not in (None, len(entries)):
+        wanted = count or "one or more"
+        raise ValueError(f"{name} must have one entry for each of {wanted} resolutions, but got {entries}")
+    return entries
