@@ -1,0 +1,71 @@
+"""Derivatives against finite differences."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.gradcheck import GradcheckError, gradcheck, gradgradcheck
+
+from sonograd.testing._isolation import is_inexact, map_tensors, replayable_draws, tensors_in, widened, widened_callable
+
+
+class _WrongDerivative(AssertionError, GradcheckError):
+    """A failed assertion, which is also what PyTorch's own checks raise."""
+
+
+def assert_grad(
+    fn_or_module: Callable[..., Any],
+    inputs: Tensor | Sequence[Any],
+    *,
+    kwargs: Mapping[str, Any] | None = None,
+    nondet_tol: float = 0.0,
+) -> None:
+    """Assert that the first and second derivatives agree with finite differences.
+
+    This runs ``gradcheck`` and ``gradgradcheck`` in double precision, on copies of the module and the tensors. Every
+    call sees the same random draws, from the global generators of PyTorch, NumPy and Python, and those are left as they
+    were. The whole Jacobian is compared, so keep the tensors small: some hundred values.
+
+    Args:
+        fn_or_module: What to call. It may return a tensor, or tuples, lists and dicts that hold some.
+        inputs: Its positional arguments, or a single tensor. Derivatives are checked with respect to each real or
+            complex tensor among them, whether or not it requires a gradient. Anything else is passed through.
+        kwargs: Its keyword arguments. Tensors among them are widened, but held constant, like a module's parameters.
+        nondet_tol: How far two identical backward passes may differ.
+
+    Raises:
+        AssertionError: A derivative is wrong, or no result is connected to the inputs.
+
+    Example:
+        >>> assert_grad(sonograd.transforms.Spectrogram(n_fft=8, power=1.0), torch.randn(2, 20))
+    """
+    if not isinstance(inputs, (Tensor, list, tuple)):
+        raise TypeError(f"inputs must be a tensor, or a list or tuple of arguments, but got {type(inputs).__name__}")
+    with torch.inference_mode(False), torch.enable_grad(), replayable_draws() as rewind:
+        target, options = widened_callable(fn_or_module), map_tensors(widened, dict(kwargs or {}))
+        arguments = map_tensors(widened, [inputs] if isinstance(inputs, Tensor) else list(inputs))
+        variables = tuple(x.requires_grad_() for x in tensors_in(arguments) if is_inexact(x))
+        if not variables:
+            raise ValueError("inputs must hold a floating-point or complex tensor, but there is none to differentiate")
+
+        def function(*values: Tensor) -> tuple[Tensor, ...]:
+            remaining = iter(values)
+            # Copies, in case the target writes to its arguments.
+            current = map_tensors(lambda x: (next(remaining) if is_inexact(x) else x).clone(), arguments)
+            rewind()
+            return tuple(filter(is_inexact, tensors_in(target(*current, **map_tensors(Tensor.clone, options)))))
+
+        if not any(result.requires_grad for result in function(*variables)):
+            raise _WrongDerivative("no floating-point result is connected to the inputs by autograd")
+
+        def connected(*values: Tensor) -> tuple[Tensor, ...]:
+            # gradcheck passes over a result that requires no gradient, though it may depend on the inputs.
+            zero = values[0].flatten()[:0].real.sum()
+            return tuple(result if result.requires_grad else widened(result) + zero for result in function(*values))
+
+        for order, check in (("first", gradcheck), ("second", gradgradcheck)):
+            try:
+                check(connected, variables, nondet_tol=nondet_tol)
+            except GradcheckError as error:
+                raise _WrongDerivative(f"the {order} derivative is wrong: {error}") from None
