@@ -9,7 +9,7 @@ from benchmarks.measure import differences, median_seconds, peak_bytes
 from benchmarks.workloads import Workload, workloads
 
 _COLUMNS = ("Work", "Threads", "Peer", "Ours, ms", "Peer, ms", "Ratio", "Ours, MiB", "Peer, MiB", "Differences")
-_WIDTHS = (41, 7, 10, 8, 8, 5, 9, 9, 12)
+_WIDTHS = (53, 7, 10, 8, 8, 5, 9, 9, 12)
 
 
 def _print_row(*cells: object) -> None:
@@ -28,9 +28,9 @@ def _compare(workload: Workload, device: torch.device, budget: float) -> bool:
         str(workload),
         torch.get_num_threads(),
         workload.peer,
-        f"{1e3 * ours:.1f}",
-        f"{1e3 * theirs:.1f}",
-        f"{theirs / ours:.1f}",
+        f"{1e3 * ours:.2f}",
+        f"{1e3 * theirs:.2f}",
+        f"{theirs / ours:.2f}",
         *(f"{peak_bytes(step, device) / 2**20:.0f}" for step in steps),
         ", ".join(f"{gap:.0e}" for gap in gaps) + ("" if agree else " TOO LARGE"),
     )

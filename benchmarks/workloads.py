@@ -40,7 +40,11 @@ class Workload:
         estimate, target = 0.1 * torch.randn(2, self.batch, 1, self.length).to(device)
         if self.is_loss:
             return [estimate, target]
-        if self.name in ("GriffinLim", "InverseSpectrogram"):
+        if self.name == "SlidingWindowCmn":
+            return [estimate[:, 0].T.contiguous()]
+        if self.name == "Vad":
+            return [estimate[0]]
+        if self.name in ("GriffinLim", "InverseSpectrogram", "TimeStretch"):
             power = 2.0 if self.name == "GriffinLim" else None
             return [sonograd.transforms.Spectrogram(**SIZES, power=power).to(device)(estimate)]
         return [estimate]
@@ -69,6 +73,13 @@ class Workload:
 SIZES = {"n_fft": 1024, "hop_length": 256}
 
 
+def _resample(orig_freq: int, new_freq: int, batch: int, seconds: float, backward: bool) -> Workload:
+    options = {"orig_freq": orig_freq, "new_freq": new_freq}
+    return Workload(
+        f"Resample {orig_freq} to {new_freq}", "Resample", batch, int(seconds * orig_freq), options, backward
+    )
+
+
 def _loss(title: str, batch: int, length: int, *sizes: int) -> Workload:
     options = {"fft_sizes": sizes, "hop_sizes": [size // 4 for size in sizes], "win_lengths": sizes} if sizes else {}
     return Workload(title, "MultiResolutionSTFTLoss", batch, length, options, tolerances=(1e-5, 1e-3))
@@ -89,6 +100,31 @@ def workloads(device: torch.device) -> list[Workload]:
         Workload("InverseSpectrogram", "InverseSpectrogram", 8 * scale, 220500, SIZES),
         Workload("MelSpectrogram", "MelSpectrogram", 8 * scale, 220500, mel, backward=False),
         Workload("MelSpectrogram", "MelSpectrogram", 8 * scale, 220500, mel),
+        *(
+            _resample(*rates, 8 * scale, 10, backward)
+            for rates in ((44100, 16000), (48000, 16000), (16000, 44100), (48000, 44100))
+            for backward in (False, True)
+        ),
+        _resample(44100, 16000, 1, 0.1, backward=False),
+        Workload("SlidingWindowCmn", "SlidingWindowCmn", 80, 3000, backward=False),
+        Workload("SlidingWindowCmn, norm_vars", "SlidingWindowCmn", 80, 3000, {"norm_vars": True}, backward=False),
+        # torchaudio adds up phase in float32.
+        Workload(
+            "TimeStretch",
+            "TimeStretch",
+            8 * scale,
+            220500,
+            {"hop_length": 256, "n_freq": 513, "fixed_rate": 1.25},
+            tolerances=(1e-2,),
+        ),
+        Workload(
+            "Vad, no voice",
+            "Vad",
+            1,
+            480000,
+            {"sample_rate": 16000, "trigger_level": 20.0, "pre_trigger_time": 0.1},
+            backward=False,
+        ),
         # After 32 iterations, rounding has grown in the waveform, and rules the gradient.
         Workload("GriffinLim", "GriffinLim", 2 * scale, 110250, SIZES, backward=False, tolerances=(1e-3,)),
         Workload("GriffinLim", "GriffinLim", 2 * scale, 110250, SIZES, tolerances=(1e-3,)),

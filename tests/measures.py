@@ -27,7 +27,7 @@ class Recorder(TorchDispatchMode):
 
     def __init__(self):
         super().__init__()
-        self.names, self.mixed_devices, self.bytes = [], [], 0
+        self.names, self.mixed_devices, self.bytes, self.largest = [], [], 0, 0
 
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
         name = func.overloadpacket.__name__
@@ -37,12 +37,18 @@ class Recorder(TorchDispatchMode):
             self.mixed_devices.append(name)
         result = func(*args, **(kwargs or {}))
         self.bytes += sum(x.nbytes for x in tree_leaves(result) if isinstance(x, torch.Tensor))
+        sizes = (x.untyped_storage().nbytes() for x in tree_leaves(result) if isinstance(x, torch.Tensor))
+        self.largest = max([self.largest, *sizes])
         return result
 
     @property
     def kernels(self):
         """The fused operators that ran."""
-        return {name for name in self.names if hasattr(torch.ops.sonograd, name)}
+        return {
+            name
+            for name in self.names
+            if name.endswith(("_forward", "_backward")) and hasattr(torch.ops.sonograd, name)
+        }
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import torch
 import sonograd
 
 ROOT = Path(__file__).parents[1]
-SPACES = (sonograd, sonograd.functional, sonograd.transforms, sonograd.losses)
+SPACES = (sonograd, sonograd.functional, sonograd.transforms, sonograd.losses, sonograd.testing)
 PUBLIC = {name: found for space in SPACES for name in space.__all__ if callable(found := getattr(space, name))}
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

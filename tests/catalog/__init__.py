@@ -2,12 +2,26 @@
 
 import pytest
 
-from tests.catalog import losses, spectral
+from tests.catalog import features, losses, spectral, waveforms
 
-OPERATIONS = [*spectral.OPERATIONS, *losses.OPERATIONS]
+OPERATIONS = [*spectral.OPERATIONS, *features.OPERATIONS, *waveforms.OPERATIONS, *losses.OPERATIONS]
 CASES = [case for operation in OPERATIONS for case in operation.cases]
 
 
-def for_cases(applies=lambda case: True):
-    """Run a test for each ``case`` that takes tensors and to which the test ``applies``."""
-    return pytest.mark.parametrize("case", [case for case in CASES if case.inputs and applies(case)], ids=str)
+def for_cases(*conditions):
+    """Run a test for each ``case`` that takes tensors and meets all ``conditions``."""
+    cases = [case for case in CASES if case.inputs and all(condition(case) for condition in conditions)]
+    return pytest.mark.parametrize("case", cases, ids=str)
+
+
+def is_static(case):
+    """Whether the call can be planned without its values, as tracing, batching and the meta device need."""
+    return not case.reads_values
+
+
+def has_gradient(case):
+    return not case.discrete
+
+
+def has_tables(case):
+    return case.is_module and bool(list(case.build().buffers()))

@@ -78,6 +78,7 @@ OPERATIONS = [
             Refusal({"win_length": 33}, ValueError, r"win_length must be at most fft_size \(32\), but got 33"),
         ],
         tolerance=5e-5,  # the logarithm's gradient divides by the smallest bins
+        at_zero="The floor; zero gradient",
     ),
     Operation(
         "losses.MultiResolutionSTFTLoss",
@@ -95,6 +96,7 @@ OPERATIONS = [
             Refusal({"fft_sizes": 32}, TypeError, "fft_sizes must be a sequence .* but got 32"),
         ],
         tolerance=5e-5,
+        at_zero="The floor; zero gradient",
     ),
     Operation(
         "losses.SpectralConvergenceLoss",
@@ -103,6 +105,7 @@ OPERATIONS = [
             Case("per item", MAGNITUDES, {"per_item": True}, has_oracle=False),
         ],
         _bad_pairs("x_mag", "y_mag", (2, 3, 4)),
+        at_zero="Zero if both are; large against a silent target",
     ),
     Operation(
         "losses.STFTMagnitudeLoss",
@@ -116,5 +119,6 @@ OPERATIONS = [
             *_bad_pairs("x_mag", "y_mag", (2, 3, 4)),
             Refusal({"distance": "L3"}, ValueError, "distance must be one of .*L2.*, but got 'L3'"),
         ],
+        at_zero="The floor; zero gradient",
     ),
 ]

@@ -20,12 +20,14 @@ class Input:
     complex: bool = False
     #: A "signal" scales with the audio, a "side" input has a batch axis too, and a "table" serves the whole batch.
     role: str = "signal"
+    time_axis: int = -1
 
     def draw(self, generator, dtype, device):
         wide = torch.complex128 if self.complex else torch.float64
         if self.complex:
             dtype = wide if dtype == torch.float64 else torch.complex64
-        return self.values(torch.rand(self.shape, dtype=wide, generator=generator)).to(device, dtype)
+        values = self.values(torch.rand(self.shape, dtype=wide, generator=generator))
+        return values.to(device, dtype if values.dtype == wide else None)
 
 
 def noise(*shape, **traits):
@@ -53,6 +55,13 @@ class Case:
     pools_batch: bool = False
     #: Whether torchaudio or auraloss can make the same call.
     has_oracle: bool = True
+    oracle_has_gradient: bool = True
+    #: Whether the input or the result holds integers, so that there is no gradient.
+    discrete: bool = False
+    #: Whether the gradient is, on purpose, that of a smoother function.
+    surrogate: bool = False
+    #: Whether the result's shape depends on the values.
+    reads_values: bool = False
     operation: "Operation | None" = None
 
     def __str__(self):
@@ -65,6 +74,10 @@ class Case:
     @property
     def is_loss(self):
         return self.operation.name.startswith("losses.")
+
+    @property
+    def has_true_gradient(self):
+        return not (self.discrete or self.surrogate)
 
     @property
     def tolerance(self):
@@ -94,9 +107,12 @@ class Case:
 
     def run_with_gradients(self, target, tensors):
         """The result, followed by the gradient of each tensor under a fixed random weighting of it."""
+        if self.discrete:
+            return [self.run(target, tensors)]
         leaves = {name: x.detach().requires_grad_() for name, x in tensors.items()}
         result = self.run(target, leaves)
-        return [result.detach(), *torch.autograd.grad(result, list(leaves.values()), weighting(result))]
+        gradients = torch.autograd.grad(result, list(leaves.values()), weighting(result), materialize_grads=True)
+        return [result.detach(), *gradients]
 
 
 def weighting(result):
@@ -120,8 +136,14 @@ class Operation:
     name: str
     cases: list[Case]
     refusals: list[Refusal]
-    #: A waveform keeps the dtype of half-precision input; anything else comes back as float32.
-    returns_waveform: bool = False
+    #: The result and the gradient on silence, for the manual.
+    at_zero: str = ""
+    #: Whether half-precision input gives a half-precision result, and not float32.
+    keeps_dtype: bool = False
+    #: Whether the oracle computes a constant in float32, even for float64 input.
+    oracle_rounds: bool = False
+    #: Arguments and tables that cannot affect the result.
+    inert: tuple[str, ...] = ()
     tolerance: float = 1e-5
 
     def __post_init__(self):

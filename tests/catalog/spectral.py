@@ -90,6 +90,7 @@ OPERATIONS = [
             *BAD_NORMALIZATION,
             Refusal({"window_fn": "hann"}, TypeError, "window_fn must be a function .* but got 'hann'"),
         ],
+        at_zero="Zero; zero gradient, or linear with `power=None`",
     ),
     Operation(
         "functional.spectrogram",
@@ -98,6 +99,7 @@ OPERATIONS = [
             Case("normalized", WAVEFORM | WINDOW, {**SIZES, "pad": 1, "power": 1.0, "normalized": "window"}),
         ],
         [*BAD_SIZES, *BAD_WAVEFORMS, *BAD_NORMALIZATION, *BAD_WINDOWS],
+        at_zero="Zero; zero gradient, or linear with `power=None`",
     ),
     Operation(
         "transforms.InverseSpectrogram",
@@ -108,13 +110,15 @@ OPERATIONS = [
             Case("uncentred", SPECTROGRAM, {"n_fft": 8, "hop_length": 2, "center": False}, has_oracle=False),
         ],
         [*BAD_SIZES, *BAD_INVERSES, *BAD_NORMALIZATION],
-        returns_waveform=True,
+        keeps_dtype=True,
+        at_zero="Linear",
     ),
     Operation(
         "functional.inverse_spectrogram",
         [Case("normalized", SPECTROGRAM | WINDOW, {**SIZES, "length": 16, "pad": 0, "normalized": True})],
         [*BAD_SIZES, *BAD_INVERSES, *BAD_WINDOWS, Refusal({"length": -1}, ValueError, "length must be at least 0")],
-        returns_waveform=True,
+        keeps_dtype=True,
+        at_zero="Linear",
     ),
     Operation(
         "transforms.GriffinLim",
@@ -130,15 +134,17 @@ OPERATIONS = [
             ),
         ],
         [*BAD_SIZES, *BAD_ITERATIONS],
-        returns_waveform=True,
+        keeps_dtype=True,
         tolerance=1e-4,  # each iteration magnifies rounding
+        at_zero="Zero; zero gradient",
     ),
     Operation(
         "functional.griffinlim",
         [Case("learned window", SPECGRAM | WINDOW, SIZES | ITERATION)],
         [*BAD_SIZES, *BAD_ITERATIONS, *BAD_WINDOWS],
-        returns_waveform=True,
+        keeps_dtype=True,
         tolerance=1e-4,
+        at_zero="Zero; zero gradient",
     ),
     Operation(
         "transforms.MelScale",
@@ -152,6 +158,7 @@ OPERATIONS = [
             Refusal({"specgram": torch.ones(6, 5)}, ValueError, r"\(..., 5, time\) to match .* but got \[6, 5\]"),
             Refusal({"specgram": torch.ones(5)}, ValueError, r"\(..., freq, time\), but got \[5\]"),
         ],
+        at_zero="Linear",
     ),
     Operation(
         "transforms.MelSpectrogram",
@@ -160,6 +167,7 @@ OPERATIONS = [
             Case("magnitude", WAVEFORM, {**SIZES, "n_mels": 2, "power": 1.0, "norm": "slaney", "center": False}),
         ],
         [*BAD_SIZES, *BAD_WAVEFORMS, *BAD_BANKS, Refusal({"power": None}, TypeError, "power must be a real number")],
+        at_zero="Zero; zero gradient",
     ),
     Operation(
         "functional.melscale_fbanks",
@@ -175,15 +183,18 @@ OPERATIONS = [
             Case("per item", BATCH_OF_LEVELS, {"top_db": 15.0, "per_item": True}, has_oracle=False),
         ],
         [*BAD_DECIBELS, Refusal({"stype": "energy"}, ValueError, "stype must be one of .*power.*, but got 'energy'")],
+        at_zero="The floor; zero gradient",
     ),
     Operation(
         "functional.amplitude_to_DB",
         [Case("top_db", LEVELS, DECIBELS | {"top_db": 15.0}), Case("no floor", LEVELS, DECIBELS | {"amin": 0.0})],
         [*BAD_DECIBELS, Refusal({"amin": -1.0}, ValueError, "amin must be at least 0, but got -1.0")],
+        at_zero="The floor; zero gradient",
     ),
     Operation(
         "functional.DB_to_amplitude",
         [Case("magnitude", {"x": Input((2, 7), lambda u: 40 * u - 30, role="side")}, {"ref": 2.0, "power": 0.5})],
         [COMPLEX_LEVELS],
+        at_zero="Smooth",
     ),
 ]

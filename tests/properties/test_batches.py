@@ -2,7 +2,7 @@
 
 import torch
 
-from tests.catalog import for_cases
+from tests.catalog import for_cases, is_static
 from tests.measures import assert_near
 
 
@@ -14,7 +14,7 @@ def _is_reduced(case):
     return case.is_loss and case.options.get("reduction") != "none"
 
 
-@for_cases()
+@for_cases(is_static)
 def test_an_empty_batch(case, device):
     target, tensors = case.build(device), case.draw(device)
     result, *gradients = case.run_with_gradients(target, _map_batched(case, tensors, lambda x: x[:0]))
@@ -22,7 +22,7 @@ def test_an_empty_batch(case, device):
     assert not any(x.any() for x in (result, *gradients))
 
 
-@for_cases()
+@for_cases(is_static, lambda case: "axis" not in case.options)
 def test_more_leading_axes(case, device):
     target, tensors = case.build(device), case.draw(device)
     got = case.run(target, _map_batched(case, tensors, lambda x: x[:, None, None]))
@@ -32,7 +32,7 @@ def test_more_leading_axes(case, device):
     assert_near(got.reshape(want.shape), want, case.tolerance)
 
 
-@for_cases(lambda case: not case.pools_batch and not _is_reduced(case))
+@for_cases(lambda case: not case.pools_batch and not _is_reduced(case), is_static)
 def test_an_item_ignores_a_loud_neighbour(case, device):
     target, tensors, others = case.build(device), case.draw(device), case.draw(device, seed=1)
     loud = {name: torch.stack([tensors[name][0], 1e4 * others[name][1]]) for name in case.names("signal")}

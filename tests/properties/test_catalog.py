@@ -1,7 +1,10 @@
 """The catalog is complete, and what it says of kernels is true."""
 
+from pathlib import Path
+
 import sonograd
 from tests.catalog import OPERATIONS, for_cases
+from tests.catalog.table import page
 from tests.measures import Recorder, assert_near
 
 
@@ -9,6 +12,12 @@ def test_every_export_has_a_record():
     spaces = ("functional", "transforms", "losses")
     exports = [f"{space}.{name}" for space in spaces for name in getattr(sonograd, space).__all__]
     assert sorted(operation.name for operation in OPERATIONS) == sorted(exports)
+
+
+def test_the_manuals_table_is_current():
+    assert all(operation.at_zero for operation in OPERATIONS if operation.cases[0].inputs)
+    path = Path(__file__).parents[2] / "docs" / "gradients.md"
+    assert path.read_text("utf-8") == page(), "run: python -m tests.catalog.table > docs/gradients.md"
 
 
 @for_cases()

@@ -3,22 +3,17 @@
 import pytest
 import torch
 
-from tests.catalog import for_cases
+from tests.catalog import for_cases, has_gradient, has_tables, is_static
 from tests.measures import Recorder, assert_near
 
 OTHER_DEVICES = ["meta", pytest.param("cuda:0", marks=pytest.mark.gpu)]
 
 
-def _has_tables(case):
-    return case.is_module and bool(list(case.build().buffers()))
-
-
-@for_cases()
+@for_cases(is_static)
 def test_everything_stays_on_the_device_of_the_input(case):
-    target, tensors = case.build("meta"), {name: x.requires_grad_() for name, x in case.draw("meta").items()}
+    target, tensors = case.build("meta"), case.draw("meta")
     with Recorder() as recorder:
-        result = case.run(target, tensors)
-        gradients = torch.autograd.grad(result, list(tensors.values()), torch.ones_like(result))
+        result, *gradients = case.run_with_gradients(target, tensors)
     assert not recorder.mixed_devices
     assert all(x.is_meta for x in (result, *gradients))
     assert result.shape == case.run(case.build(), case.draw()).shape
@@ -29,7 +24,7 @@ def test_a_module_holds_no_loose_tensors(case):
     assert not [name for part in case.build().modules() for name, x in vars(part).items() if torch.is_tensor(x)]
 
 
-@for_cases(lambda case: _has_tables(case) and not case.is_loss)
+@for_cases(lambda case: has_tables(case) and not case.is_loss)
 @pytest.mark.parametrize("other", OTHER_DEVICES)
 def test_a_module_left_behind_says_how_to_move_it(case, other):
     with pytest.raises(RuntimeError, match=rf"is on {other}, but \w+ is on cpu; move it with module.to\('{other}'\)"):
@@ -52,7 +47,7 @@ def test_a_loss_needs_no_move(case, other):
     assert all(table.is_cpu for table in loss.buffers())
 
 
-@for_cases(_has_tables)
+@for_cases(has_tables)
 def test_a_module_built_on_meta_is_filled_when_it_gets_memory(case, device):
     with torch.device("meta"):
         module = case.operation.find()(**case.options)
@@ -64,7 +59,7 @@ def test_a_module_built_on_meta_is_filled_when_it_gets_memory(case, device):
 
 @pytest.mark.gpu
 @pytest.mark.filterwarnings("ignore:Synchronization debug mode")
-@for_cases()
+@for_cases(has_gradient, is_static)
 def test_nothing_waits_for_the_gpu(case):
     target, tensors = case.build("cuda"), {name: x.requires_grad_() for name, x in case.draw("cuda").items()}
     case.run_with_gradients(target, tensors)

@@ -4,7 +4,8 @@ import torch
 from torch.autograd import forward_ad
 
 import sonograd
-from tests.catalog import for_cases
+from sonograd.testing import assert_grad
+from tests.catalog import for_cases, has_gradient
 from tests.catalog.record import weighting
 from tests.measures import assert_near
 
@@ -18,32 +19,35 @@ def _positional(case, device, dtype):
     return function, tuple(x.requires_grad_() for x in tensors.values())
 
 
-@for_cases()
-def test_first_order_and_forward_mode(case, device):
-    assert torch.autograd.gradcheck(*_positional(case, device, torch.float64), check_forward_ad=True, nondet_tol=0.0)
+@for_cases(lambda case: case.has_true_gradient)
+def test_first_and_second_order(case, device):
+    target = case.bind(case.build(device, torch.float64))
+    assert_grad(lambda tensors: target(**tensors), [case.draw(device, torch.float64)], nondet_tol=0.0)
 
 
-@for_cases()
-def test_second_order(case, device):
-    assert torch.autograd.gradgradcheck(*_positional(case, device, torch.float64), nondet_tol=0.0)
+@for_cases(lambda case: case.has_true_gradient)
+def test_forward_mode(case, device):
+    function, inputs = _positional(case, device, torch.float64)
+    assert torch.autograd.gradcheck(function, inputs, check_forward_ad=True, check_backward_ad=False)
 
 
 def _derivatives(case, device):
     """What needs more of a float32 call than one plain backward pass, and so more than a kernel has."""
     function, inputs = _positional(case, device, torch.float32)
     result = function(*inputs)
-    first = torch.autograd.grad(result, inputs, weighting(result), create_graph=True)
+    live = [x for name, x in zip(case.inputs, inputs, strict=True) if name not in case.operation.inert]
+    first = torch.autograd.grad(result, live, weighting(result), create_graph=True)
     penalty = sum(gradient.abs().square().sum() for gradient in first) + (result * weighting(result)).real.sum()
-    yield from torch.autograd.grad(penalty, inputs, retain_graph=True)
+    yield from torch.autograd.grad(penalty, live, retain_graph=True)
 
     two = torch.stack([weighting(result), torch.ones_like(result)])
-    yield from torch.autograd.grad(result, inputs, two, retain_graph=True, is_grads_batched=True)
-    yield from torch.vmap(lambda one: torch.autograd.grad(result, inputs, one, retain_graph=True))(two)
+    yield from torch.autograd.grad(result, live, two, retain_graph=True, is_grads_batched=True)
+    yield from torch.vmap(lambda one: torch.autograd.grad(result, live, one, retain_graph=True))(two)
     with forward_ad.dual_level():
         yield forward_ad.unpack_dual(function(*(forward_ad.make_dual(x, weighting(x)) for x in inputs))).tangent
 
 
-@for_cases()
+@for_cases(has_gradient)
 def test_fast_routes_keep_higher_and_batched_derivatives(case, device):
     got = list(_derivatives(case, device))
     with sonograd.backend("reference"):

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from tests.catalog import for_cases
+from tests.catalog import for_cases, has_gradient
 from tests.measures import assert_near
 
 HALVES = pytest.mark.parametrize("half", [torch.float16, torch.bfloat16], ids=str)
@@ -13,14 +13,14 @@ HALVES = pytest.mark.parametrize("half", [torch.float16, torch.bfloat16], ids=st
 @HALVES
 def test_half_precision_is_only_storage(case, half, device):
     tensors = case.draw(device, half)
-    widened = {name: x if x.is_complex() else x.float() for name, x in tensors.items()}
+    widened = {name: x.float() if x.is_floating_point() else x for name, x in tensors.items()}
     got, *gradients = case.run_with_gradients(case.build(device, half), tensors)
     want = case.run(case.build(device), widened)
-    if case.operation.returns_waveform and next(iter(tensors.values())).dtype == half:
+    if case.operation.keeps_dtype and next(iter(tensors.values())).dtype == half:
         want = want.to(half)
     assert got.dtype == want.dtype
     assert torch.equal(got, want)
-    assert [x.dtype for x in gradients] == [x.dtype for x in tensors.values()]
+    assert all(a.dtype == b.dtype for a, b in zip(gradients, tensors.values(), strict=not case.discrete))
 
 
 @for_cases()
@@ -32,7 +32,7 @@ def test_autocast_changes_nothing(case, half, device):
     assert torch.equal(got, case.run(target, tensors))
 
 
-@for_cases()
+@for_cases(has_gradient)
 def test_the_input_decides_the_dtype(case, device):
     for dtype, module_dtype in ((torch.float64, torch.float32), (torch.float32, torch.float64)):
         tensors = case.draw(device, dtype)

@@ -8,12 +8,12 @@ import pytest
 import torch
 from torch import distributed, nn
 
-from tests.catalog import CASES, for_cases
+from tests.catalog import CASES, for_cases, has_gradient, is_static
 from tests.catalog.record import weighting
 from tests.measures import assert_near
 
 
-@for_cases()
+@for_cases(has_gradient)
 def test_func_vjp_and_jvp(case, device):
     target, tensors = case.build(device), case.draw(device)
     result, *gradients = case.run_with_gradients(target, tensors)
@@ -28,7 +28,7 @@ def test_func_vjp_and_jvp(case, device):
     assert_near(change, sum(x.abs().square().sum() for x in gradients), case.tolerance)
 
 
-@for_cases()
+@for_cases(has_gradient, is_static)
 def test_vmap_of_grad(case, device):
     def gradient(values):
         return torch.func.grad(lambda v: case.run(target, v).abs().sum())(values)
@@ -39,7 +39,7 @@ def test_vmap_of_grad(case, device):
         assert_near(got[name], torch.stack([gradient(item)[name] for item in items]), case.tolerance)
 
 
-@for_cases()
+@for_cases(is_static)
 def test_compiles_as_one_graph(case, device):
     target, tensors = case.build(device), case.draw(device)
     torch.compiler.reset()
@@ -59,7 +59,7 @@ def test_scripts_and_saves(case, device):
         assert_near(case.run(scripted, tensors), want, case.tolerance)
 
 
-@for_cases(lambda case: case.is_module and not case.call_options)
+@for_cases(lambda case: case.is_module and not case.call_options, is_static)
 @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
 def test_traces_and_exports(case, device):
     module, example, tensors = case.build(device), case.draw(device, seed=1), case.draw(device)
@@ -110,7 +110,7 @@ class _Gained(nn.Module):
         return self.case.run(self.inner, tensors | {last: self.gain * tensors[last]}).abs().sum()
 
 
-@for_cases(lambda case: case.is_module)
+@for_cases(lambda case: case.is_module, has_gradient)
 @pytest.mark.usefixtures("_process_group")
 def test_called_twice_under_ddp(case, device):
     alone, wrapped = _Gained(case).to(device), _Gained(case).to(device)

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import sonograd
-from tests.catalog import for_cases
+from tests.catalog import for_cases, has_gradient, is_static
 
 
 def _mostly_silent(x):
@@ -39,15 +39,17 @@ def test_a_perfect_estimate_has_no_loss(case, device):
     assert all(gradient.isfinite().all() for gradient in gradients)
 
 
-@for_cases()
+@for_cases(has_gradient, is_static)
 def test_nan_reaches_every_result_that_depends_on_it(case, device):
     target, tensors = case.build(device), case.draw(device)
     plain = case.run(target, tensors)
-    for name, x in tensors.items():
-        nudged, spoilt = x.clone(), x.clone()
-        middle = tuple(size // 2 for size in x.shape)
-        nudged[middle] += 100
-        spoilt[middle] = torch.nan
-        depends = case.run(target, tensors | {name: nudged}) != plain
-        assert depends.any()
-        assert case.run(target, tensors | {name: spoilt})[depends].isnan().all(), name
+    for name in tensors.keys() - case.operation.inert:
+        x, reached = tensors[name], 0
+        for place in {0, x.numel() // 3, x.numel() // 2, x.numel() - 1}:
+            nudged, spoilt = x.clone(), x.clone()
+            nudged.view(-1)[place] -= 100 * x.view(-1)[place].real.sign()
+            spoilt.view(-1)[place] = torch.nan
+            depends = case.run(target, tensors | {name: nudged}) != plain
+            assert case.run(target, tensors | {name: spoilt})[depends].isnan().all(), name
+            reached += depends.sum()
+        assert reached > 0

@@ -26,16 +26,18 @@ def check_number(name: str, value: int | float) -> None:
 
 
 def check_positive(name: str, value: int | float) -> None:
-    """Require a number above zero."""
+    """Require a finite number above zero."""
     check_number(name, value)
     if float(value) <= 0:
         raise ValueError(f"{name} must be above 0, but got {value}")
+    if float(value) == float("inf"):
+        raise ValueError(f"{name} must be finite, but got {value}")
 
 
-def check_non_negative(name: str, value: float) -> None:
+def check_non_negative(name: str, value: int | float) -> None:
     """Require a number that is zero or more."""
     check_number(name, value)
-    if value < 0:
+    if float(value) < 0:
         raise ValueError(f"{name} must be at least 0, but got {value}")
 
 
@@ -43,6 +45,11 @@ def check_choice(name: str, value: str, allowed: list[str]) -> None:
     """Require one of a few strings."""
     if value not in allowed:
         raise ValueError(f"{name} must be one of {allowed}, but got '{value}'")
+
+
+def check_pad_mode(name: str, mode: str) -> None:
+    """Require one of PyTorch's ways to pad."""
+    check_choice(name, mode, ["reflect", "constant", "replicate", "circular"])
 
 
 def check_tensor(name: str, x: Tensor, least_dims: int = 0, layout: str = "") -> None:

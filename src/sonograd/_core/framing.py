@@ -1,4 +1,4 @@
-"""Padding and overlap-add, built from operations whose backward pass is deterministic on every device."""
+"""Padding, gathering and overlap-add, built from operations whose backward pass is deterministic on every device."""
 
 import torch
 from torch import Tensor
@@ -20,6 +20,17 @@ def pad(x: Tensor, left: int, right: int, mode: str) -> Tensor:
     start = (period - left % period) % period
     stop = start + left + length + right
     return cycle.tile([(stop + period - 1) // period])[..., start:stop]
+
+
+def as_rows(x: Tensor) -> Tensor:
+    """``(..., time)`` as ``(row, time)``."""
+    return x[None].flatten(0, -2)
+
+
+def take(x: Tensor, dim: int, index: Tensor) -> Tensor:
+    """``x.index_select(dim, index)``, for indices that may repeat."""
+    # Going backward, index_select adds with atomics on a GPU, and subscripts do so on a CPU.
+    return x.index_select(dim, index) if x.is_cpu else x.transpose(0, dim)[index].transpose(0, dim)
 
 
 def overlap_add(frames: Tensor, hop_length: int) -> Tensor:

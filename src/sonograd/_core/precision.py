@@ -9,6 +9,11 @@ def working_dtype(dtype: torch.dtype) -> torch.dtype:
     return torch.float64 if dtype == torch.float64 or dtype == torch.complex128 else torch.float32
 
 
+def widest_dtype(device: torch.device) -> torch.dtype:
+    """The dtype for long sums and for designs: float64, on a device that has it."""
+    return torch.float32 if device.type == "mps" else torch.float64
+
+
 def widen(x: Tensor) -> Tensor:
     """``x`` in its working precision. Complex values stay complex."""
     if x.is_complex():

@@ -27,6 +27,12 @@ def power(x: Tensor, exponent: float) -> Tensor:
     return torch.where(zero, 0.0, torch.where(zero, 1.0, x).pow(exponent))
 
 
+def divide(a: Tensor, b: Tensor, least: float) -> Tensor:
+    """``a / b``, and zero with a zero derivative where ``b`` is below ``least``."""
+    zero = b < least
+    return torch.where(zero, 0.0, a / torch.where(zero, 1.0, b))
+
+
 def log(x: Tensor) -> Tensor:
     """The natural logarithm of ``max(x, floor())``."""
     return x.clamp_min(floor()).log()
@@ -64,8 +70,15 @@ def with_magnitude(z: Tensor, size: Tensor) -> Tensor:
 
 
 def angle(z: Tensor) -> Tensor:
-    """The phase in radians. Below ``floor()`` it is zero, with a zero derivative."""
-    _, real, imag = _away_from_zero(z, floor())
+    """The phase in radians. Below ``floor()`` its derivative is zero, and it is what ``atan2`` gives signed zeros."""
+    zero, real, imag = _away_from_zero(z, floor())
+    real = torch.where(zero, real.detach().copysign(z.detach().real), real)
+    imag = torch.where(zero, imag.detach().copysign(z.detach().imag), imag)
     # The derivative of atan2 squares its arguments, which underflows. Scaling both by a constant changes nothing else.
     size = torch.hypot(real.detach(), imag.detach())
     return torch.atan2(imag / size, real / size)
+
+
+def signs(x: Tensor) -> Tensor:
+    """-1 for negative values and 1 for the rest. ``s * f(s * x)`` is an odd function with the right slope at zero."""
+    return 1 - 2 * (x < 0).to(x.dtype)

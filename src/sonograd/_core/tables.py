@@ -102,7 +102,10 @@ class TableModule(nn.Module):
 
 
 def _to_array(table: Tensor) -> NDArray[np.float64]:
-    return np.array(table.tolist())  # unlike .numpy(), this works inside torch.func
+    try:
+        return table.detach().cpu().double().numpy().copy()
+    except RuntimeError:  # inside torch.func, a tensor does not show its memory
+        return np.array(table.tolist())
 
 
 def _is_rounding_of(design: Tensor, table: Tensor) -> bool:

@@ -86,13 +86,19 @@ def _is_plain_autograd() -> bool:
     )
 
 
+def is_plain(*tensors: Tensor) -> bool:
+    """Whether these are ordinary tensors under ordinary autograd, so that an operator of ours may take them."""
+    return _is_plain_autograd() and all(type(tensor) in (Tensor, torch.nn.Parameter) for tensor in tensors)
+
+
 def may_leave_reference(*tensors: Tensor) -> bool:
     """Whether a hand-written forward and backward pass may stand in for the reference on these tensors."""
-    return (
-        current_backend() != "reference"
-        and _is_plain_autograd()
-        and all(type(tensor) in (Tensor, torch.nn.Parameter) for tensor in tensors)
-    )
+    return current_backend() != "reference" and is_plain(*tensors)
+
+
+def version(x: Tensor) -> int | None:
+    """A count of the writes to ``x``, if PyTorch keeps one."""
+    return None if x.is_inference() else getattr(x, "_version", None)
 
 
 def savable(x: Tensor) -> Tensor:

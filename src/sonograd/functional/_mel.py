@@ -1,4 +1,4 @@
-"""Mel filter banks, and their application to a spectrogram."""
+"""Mel filter banks, their application to a spectrogram, and the way back."""
 
 import warnings
 
@@ -9,6 +9,7 @@ from sonograd._core.checks import check_bins, check_floating, check_positive
 from sonograd._core.precision import matmul, widen
 from sonograd._core.tables import placed, table_for
 from sonograd._design.mel import design_mel_bank
+from sonograd._kernels.pseudo_inverse import pseudo_inverse
 
 
 def design_fbanks(
@@ -61,10 +62,15 @@ def melscale_fbanks(
     return placed(design_fbanks(n_freqs, f_min, f_max, n_mels, sample_rate, norm, mel_scale))
 
 
-def apply_bank(specgram: Tensor, bank: Tensor) -> Tensor:
+def apply_bank(specgram: Tensor, bank: Tensor, name: str = "specgram", bank_name: str = "fb") -> Tensor:
     """Gather ``(..., freq, time)`` into ``(..., band, time)`` with the weights ``(freq, band)``."""
-    check_bins("specgram", specgram, bank.shape[0], "to match the filter bank")
-    check_floating("specgram", specgram)
-    bank = table_for("specgram", specgram, "fb", bank)
+    check_bins(name, specgram, bank.shape[0], f"to match {bank_name}")
+    check_floating(name, specgram)
+    bank = table_for(name, specgram, bank_name, bank)
     # With time ahead of frequency, as an STFT lies in memory, this is a single matrix product.
     return matmul(widen(specgram).transpose(-1, -2), bank).transpose(-1, -2)
+
+
+def undo_bank(melspec: Tensor, bank: Tensor) -> Tensor:
+    """The spectrogram of least norm whose bands come nearest to ``melspec``, with its negative values set to zero."""
+    return apply_bank(melspec, pseudo_inverse(bank), "melspec").clamp_min(0)

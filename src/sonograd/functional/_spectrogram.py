@@ -6,7 +6,15 @@ import warnings
 from torch import Tensor
 
 from sonograd._core import framing, safe
-from sonograd._core.checks import check_bins, check_choice, check_integer, check_positive, check_tensor, check_waveform
+from sonograd._core.checks import (
+    check_bins,
+    check_choice,
+    check_integer,
+    check_pad_mode,
+    check_positive,
+    check_tensor,
+    check_waveform,
+)
 from sonograd._core.precision import restore, widen
 from sonograd._core.stft import check_framing, check_length, check_window, istft, stft
 from sonograd._core.tables import table_for
@@ -22,7 +30,7 @@ def check_settings(pad: int, power: float | None, normalized: bool | str, center
     elif not isinstance(normalized, bool):
         raise TypeError(f"normalized must be a bool, 'window' or 'frame_length', but got {normalized}")
     if center:
-        check_choice("pad_mode", pad_mode, ["reflect", "constant", "replicate", "circular"])
+        check_pad_mode("pad_mode", pad_mode)
 
 
 def warn_if_given(name: str, value: bool | None) -> None:

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from sonograd._core import safe
 from sonograd._core.checks import check_alike, check_choice, check_waveform
+from sonograd._core.framing import as_rows
 from sonograd._core.precision import working_dtype
 from sonograd._core.stft import check_length, count_frames
 from sonograd._kernels.stft_loss import moments
@@ -89,15 +90,11 @@ def _count_levels(resolution: Resolution, length: int) -> int:
     return n_bins * count_frames(length, resolution.n_fft, resolution.hop_length)
 
 
-def _rows(x: Tensor) -> Tensor:
-    return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
-
-
 def _row_statistics(
     estimate: Tensor, target: Tensor, resolutions: Sequence[Resolution], objective: Objective
 ) -> Tensor:
     """The moments ``(resolution, row, moment)``, followed by the mean squared error of phase if that has a weight."""
-    estimate, target = _rows(estimate), _rows(target)
+    estimate, target = as_rows(estimate), as_rows(target)
     statistics = moments(estimate, target, resolutions)
     if not objective.weights["phs"]:
         return statistics
@@ -158,6 +155,6 @@ def map_terms(estimate: Tensor, target: Tensor, resolutions: Sequence[Resolution
     else:
         statistics = _pooled(statistics, groups)[:, 0]
     error_power, target_power, _, _, *phase = statistics.unbind(-1)
-    x, y = levels(_rows(estimate), _rows(target), resolution)
+    x, y = levels(as_rows(estimate), as_rows(target), resolution)
     maps = [log_distance(x, y, resolution.squared)[None], distance(x, y, resolution.squared)[None]]
     return _weighted_only(error_power, target_power, maps + phase, objective)

@@ -1,4 +1,4 @@
-"""Mel bands, from a spectrogram or from a waveform."""
+"""Mel bands, from a spectrogram or from a waveform, and back."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,14 +6,47 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from sonograd._core.checks import check_integer, check_positive
+from sonograd._core.checks import check_choice, check_integer, check_positive
 from sonograd._core.tables import TableModule
-from sonograd.functional._mel import apply_bank, design_fbanks
+from sonograd.functional._mel import apply_bank, design_fbanks, undo_bank
 from sonograd.functional._spectrogram import warn_if_given
 from sonograd.transforms._spectrogram import Spectrogram
 
 
-class MelScale(TableModule):
+class _MelBank(TableModule):
+    """A module that holds a mel filter bank and its settings."""
+
+    __constants__ = ("n_mels", "sample_rate", "f_min", "f_max", "n_stft")
+    fb: Tensor
+
+    def __init__(
+        self,
+        n_mels: int,
+        sample_rate: int,
+        f_min: float,
+        f_max: float | None,
+        n_stft: int,
+        norm: str | None,
+        mel_scale: str,
+    ) -> None:
+        super().__init__()
+        check_positive("sample_rate", sample_rate)
+        check_integer("n_stft", n_stft)
+        self.n_mels = n_mels
+        self.sample_rate = sample_rate
+        self.f_min = f_min
+        self.f_max = float(sample_rate // 2) if f_max is None else f_max
+        self.n_stft = n_stft
+        self.norm = norm
+        self.mel_scale = mel_scale
+        self._register_table("fb", design_fbanks(n_stft, f_min, self.f_max, n_mels, sample_rate, norm, mel_scale))
+
+    def extra_repr(self) -> str:
+        """The bands, for ``print(module)``."""
+        return f"n_mels={self.n_mels}, sample_rate={self.sample_rate}, f_min={self.f_min}, f_max={self.f_max}"
+
+
+class MelScale(_MelBank):
     """Gather the bins of a spectrogram into mel bands.
 
     The weights are the buffer ``fb``, ``(n_stft, n_mels)``; see :func:`sonograd.functional.melscale_fbanks`.
@@ -32,9 +65,6 @@ class MelScale(TableModule):
         torch.Size([2, 40, 100])
     """
 
-    __constants__ = ("n_mels", "sample_rate", "f_min", "f_max", "n_stft")
-    fb: Tensor
-
     def __init__(
         self,
         n_mels: int = 128,
@@ -45,25 +75,53 @@ class MelScale(TableModule):
         norm: str | None = None,
         mel_scale: str = "htk",
     ) -> None:
-        super().__init__()
-        check_positive("sample_rate", sample_rate)
-        check_integer("n_stft", n_stft)
-        self.n_mels = n_mels
-        self.sample_rate = sample_rate
-        self.f_min = f_min
-        self.f_max = float(sample_rate // 2) if f_max is None else f_max
-        self.n_stft = n_stft
-        self.norm = norm
-        self.mel_scale = mel_scale
-        self._register_table("fb", design_fbanks(n_stft, f_min, self.f_max, n_mels, sample_rate, norm, mel_scale))
-
-    def extra_repr(self) -> str:
-        """The bands, for ``print(module)``."""
-        return f"n_mels={self.n_mels}, sample_rate={self.sample_rate}, f_min={self.f_min}, f_max={self.f_max}"
+        super().__init__(n_mels, sample_rate, f_min, f_max, n_stft, norm, mel_scale)
 
     def forward(self, specgram: Tensor) -> Tensor:
         """Transform ``(..., n_stft, time)`` into ``(..., n_mels, time)``."""
         return apply_bank(specgram, self.fb)
+
+
+class InverseMelScale(_MelBank):
+    """Estimate a spectrogram from its mel bands.
+
+    The estimate is the least-squares solution of least norm, with negative values set to zero; those get no gradient.
+    The bank may have empty or dependent bands. Its pseudo-inverse is computed on the first call, and again only when
+    ``fb`` changes or needs a gradient, or in a scripted or exported graph.
+
+    Args:
+        n_stft: Bins in the spectrogram, which is ``n_fft // 2 + 1``.
+        n_mels: The number of bands.
+        sample_rate: Samples per second.
+        f_min: Where the lowest band begins, in Hz.
+        f_max: Where the highest band ends, in Hz; by default ``sample_rate // 2``.
+        norm: The ``norm`` of the :class:`MelScale`.
+        mel_scale: ``"htk"`` or ``"slaney"``.
+        driver: ``"gels"``, ``"gelsy"``, ``"gelsd"`` or ``"gelss"``. All give the same result.
+
+    Example:
+        >>> InverseMelScale(201, n_mels=40)(torch.rand(2, 40, 100)).shape
+        torch.Size([2, 201, 100])
+    """
+
+    def __init__(
+        self,
+        n_stft: int,
+        n_mels: int = 128,
+        sample_rate: int = 16000,
+        f_min: float = 0.0,
+        f_max: float | None = None,
+        norm: str | None = None,
+        mel_scale: str = "htk",
+        driver: str = "gels",
+    ) -> None:
+        check_choice("driver", driver, ["gels", "gelsy", "gelsd", "gelss"])
+        super().__init__(n_mels, sample_rate, f_min, f_max, n_stft, norm, mel_scale)
+        self.driver = driver
+
+    def forward(self, melspec: Tensor) -> Tensor:
+        """Transform ``(..., n_mels, time)`` into ``(..., n_stft, time)``."""
+        return undo_bank(melspec, self.fb)
 
 
 class MelSpectrogram(nn.Module):

@@ -1,0 +1,21 @@
+"""The discrete cosine transform."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from sonograd._core.checks import check_integer
+
+
+def design_dct(n_mfcc: int, n_mels: int, norm: str | None) -> Tensor:
+    """The first ``n_mfcc`` basis vectors of the DCT-II of ``n_mels`` values, as columns."""
+    check_integer("n_mfcc", n_mfcc)
+    check_integer("n_mels", n_mels)
+    if norm is not None and norm != "ortho":
+        raise ValueError(f"norm must be None or 'ortho', but got '{norm}'")
+    steps = torch.arange(max(n_mfcc, n_mels), dtype=torch.float64, device=torch.device("cpu"))
+    orders = steps[:n_mfcc]
+    basis = torch.outer((steps[:n_mels] + 0.5) * (math.pi / n_mels), orders).cos()
+    # A cosine's squares add up to half its length, and those of the constant to all of it.
+    return 2 * basis if norm is None else basis * ((1 + orders.sign()) / n_mels).sqrt()

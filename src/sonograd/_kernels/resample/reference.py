@@ -1,0 +1,75 @@
+"""The product of a signal and the banded matrix that a resampling kernel stands for; see ``_design.sinc``.
+
+The band is cut into dense *blocks*, each for a run of neighbouring outputs and the inputs that they reach. Matrix
+products are fast, need memory only in proportion to the band, and unlike convolutions are neither rounded to TF32 nor
+left to choose an algorithm with atomics.
+"""
+
+import torch
+from torch import Tensor
+
+from sonograd._core.framing import fit_length, pad, take
+from sonograd._core.precision import matmul
+
+
+def _choose_run(n_taps: int, n_in: int, n_out: int) -> tuple[int, int]:
+    """The outputs of a block, and how many periods of the pattern to treat as one."""
+    # A block twice as wide as the band wastes half of its products, but a narrower one would run slower.
+    least = max(n_taps * n_out // n_in, 24)
+    if n_out <= 2 * least:
+        # Three blocks to a period keep the inputs of one block apart from period to period, so they need no copy.
+        periods = (least + n_out - 1) // n_out
+        return periods * n_out, 3 * periods
+    for run in range(least, 2 * least + 2):
+        if n_out % run == 0:
+            return run, 1
+    return least, 1
+
+
+def _shifted_rows(rows: Tensor, which: Tensor, shifts: Tensor, span: int) -> Tensor:
+    """Each of ``rows[which]``, moved to the right by its shift within ``span`` columns of zeros."""
+    room = span - rows.shape[1]
+    line = pad(pad(rows, room, 0, "constant").flatten(), 0, room, "constant")
+    return take(line.unfold(0, span, 1), 0, which * span + room - shifts)
+
+
+def interpolate_reference(signal: Tensor, kernel: Tensor, n_in: int, n_out: int, length: int) -> Tensor:
+    """The first ``length`` outputs for ``(row, time)``."""
+    if signal.numel() == 0:
+        return fit_length(signal, length)
+    n_rows, n_phases, n_taps = signal.shape[0], kernel.shape[0], kernel.shape[1]
+    run, repeats = _choose_run(n_taps, n_in, n_out)
+    n_in, n_out = repeats * n_in, repeats * n_out
+    n_blocks = (n_out + run - 1) // run
+    outputs = torch.arange(n_blocks * run, device=kernel.device)
+    starts = (outputs * n_in // n_out).view(n_blocks, run)
+
+    # Evenly spaced blocks read their inputs in place, but fall behind the band by a fraction of a sample each, and
+    # must be that much wider. Where there are many, their inputs are gathered instead.
+    stride, last_start = run * n_in // n_out, (n_blocks * run - 1) * n_in // n_out
+    even = n_blocks <= 2 * n_taps
+    span = n_taps + (last_start - (n_blocks - 1) * stride if even else stride + 1)
+    firsts = stride * outputs[:n_blocks, None] if even else starts[:, :1]
+    blocks = _shifted_rows(kernel, outputs % n_phases, (starts - firsts).flatten(), span).view(n_blocks, run, span)
+
+    # All rows go end to end. The spare periods after each keep its last one from reading the next row.
+    size = span + ((n_blocks - 1) * stride if even else last_start)
+    n_periods, n_spare, lead = (length + n_out - 1) // n_out, (size - 1) // n_in, n_taps // 2 - 1
+    line = pad(signal, lead, (n_periods + n_spare) * n_in - lead - signal.shape[1], "constant").reshape(-1)
+    periods = line.unfold(0, size, n_in)
+    if even:
+        inputs = periods.unfold(1, span, stride)
+    else:
+        inputs = take(periods, 1, (firsts + torch.arange(span, device=kernel.device)).flatten()).view(
+            -1, n_blocks, span
+        )
+    products = matmul(inputs.transpose(0, 1), blocks.transpose(1, 2))
+    by_row = products.unfold(1, n_periods, n_periods + n_spare).permute(1, 3, 0, 2)
+    return by_row.reshape(n_rows, n_periods, -1).narrow(2, 0, n_out).reshape(n_rows, -1).narrow(1, 0, length)
+
+
+def interpolate_dense(signal: Tensor, kernel: Tensor, n_in: int, length: int) -> Tensor:
+    """The same for a kernel in torchaudio's layout, ``(n_out, 1, n_in + 2 * width)``, which is a single block."""
+    width = (kernel.shape[2] - n_in) // 2
+    periods = pad(signal, width, width + n_in, "constant").unfold(1, kernel.shape[2], n_in)
+    return matmul(periods, kernel[:, 0].T).flatten(1)[:, :length]

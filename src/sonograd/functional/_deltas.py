@@ -1,0 +1,44 @@
+"""The slope of features over time."""
+
+from torch import Tensor
+
+from sonograd._core.checks import check_floating, check_integer, check_pad_mode, check_tensor
+from sonograd._core.framing import pad
+from sonograd._core.precision import widen
+from sonograd._core.stft import check_length
+
+
+def check_settings(win_length: int, mode: str) -> None:
+    """Check what deltas are given."""
+    check_integer("win_length", win_length, 3)
+    check_pad_mode("mode", mode)
+
+
+def compute_deltas(specgram: Tensor, win_length: int = 5, mode: str = "replicate") -> Tensor:
+    """Compute the slope of the straight line that fits each frame's neighbourhood best.
+
+    That is ``sum(k * (x[t + k] - x[t - k])) / (2 * sum(k ** 2))``, for ``k`` from 1 to ``(win_length - 1) // 2``.
+
+    Args:
+        specgram: Features, ``(..., time)``.
+        win_length: Frames in the neighbourhood, at least 3. An even number counts as one less.
+        mode: How the ends are padded: ``"replicate"``, ``"reflect"``, ``"constant"`` or ``"circular"``.
+
+    Returns:
+        The slopes, in the shape of ``specgram`` and in float32 or wider.
+
+    Example:
+        >>> compute_deltas(torch.tensor([0.0, 2.0, 4.0, 6.0]), win_length=3)
+        tensor([1., 2., 2., 1.])
+    """
+    check_settings(win_length, mode)
+    check_tensor("specgram", specgram, 1, "(..., time)")
+    check_floating("specgram", specgram)
+    length, reach = specgram.shape[-1], (win_length - 1) // 2
+    check_length("specgram", length, 1, "frames")
+
+    padded = pad(widen(specgram), reach, reach, mode)
+    total = padded.narrow(-1, reach + 1, length) - padded.narrow(-1, reach - 1, length)
+    for k in range(2, reach + 1):
+        total = total.add(padded.narrow(-1, reach + k, length) - padded.narrow(-1, reach - k, length), alpha=k)
+    return total / (reach * (reach + 1) * (2 * reach + 1) // 3)

@@ -1,0 +1,69 @@
+"""Mu-law companding: ``sign(x) ln(1 + mu |x|) / ln(1 + mu)``, spread from [-1, 1] over the codes 0 to ``mu``."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from sonograd._core import safe
+from sonograd._core.checks import check_floating, check_integer, check_tensor, check_waveform
+from sonograd._core.precision import restore, widen
+
+
+def check_channels(quantization_channels: int) -> None:
+    """Require at least two codes."""
+    check_integer("quantization_channels", quantization_channels, 2)
+
+
+def mu_law_encoding(x: Tensor, quantization_channels: int, straight_through: bool = False) -> Tensor:
+    """Quantise samples on the mu-law scale. Those beyond full scale get the outermost codes.
+
+    Args:
+        x: Samples from -1 to 1, of any shape.
+        quantization_channels: The number of codes.
+        straight_through: Return the same codes as floating-point numbers, with the gradient that they would have if
+            they were not rounded. That is finite at zero, and zero beyond full scale.
+
+    Returns:
+        Codes from 0 to ``quantization_channels - 1``. They are int64, and a NaN gets the code of silence; or with
+        ``straight_through`` they are float32 or wider, and a NaN stays one.
+
+    Example:
+        >>> mu_law_encoding(torch.tensor([-1.0, 0.0, 0.5, 1.2]), 256)
+        tensor([  0, 128, 239, 255])
+    """
+    check_channels(quantization_channels)
+    mu = quantization_channels - 1
+    check_tensor("x", x)
+    check_waveform("x", torch.atleast_1d(x))
+    samples = widen(x if straight_through else x.detach().nan_to_num()).clamp(-1, 1)
+    signs = safe.signs(samples)
+    unrounded = (signs * (mu * (signs * samples)).log1p() / math.log1p(mu) + 1) / 2 * mu
+    if not straight_through:
+        return (unrounded + 0.5).long()
+    return (unrounded.detach() + 0.5).floor() + (unrounded - unrounded.detach())
+
+
+def mu_law_decoding(x_mu: Tensor, quantization_channels: int) -> Tensor:
+    """Turn mu-law codes back into samples. Floating-point codes need not be whole, and get a gradient everywhere.
+
+    Args:
+        x_mu: Codes from 0 to ``quantization_channels - 1``, of any shape.
+        quantization_channels: The number of codes.
+
+    Returns:
+        Samples from -1 to 1, in the dtype of floating-point codes, and otherwise in float32.
+
+    Example:
+        >>> mu_law_decoding(torch.tensor([0, 239, 255]), 256)
+        tensor([-1.0000,  0.4967,  1.0000])
+    """
+    check_channels(quantization_channels)
+    mu = quantization_channels - 1
+    check_tensor("x_mu", x_mu)
+    codes = widen(x_mu)
+    check_floating("x_mu", codes)
+    companded = (2 * codes - mu) / mu
+    signs = safe.signs(companded)
+    samples = signs * (signs * companded * math.log1p(mu)).expm1() / mu
+    return restore(samples, x_mu) if x_mu.is_floating_point() else samples

@@ -1,0 +1,86 @@
+"""Mean and variance normalisation over a sliding window.
+
+Running sums over a whole clip would let a loud passage drown the small variance of a later quiet one. Instead, every
+``cmn_window``-th frame is an *anchor*, so that each window holds one. Sums run forward and backward from each anchor,
+over the differences from it. A window's sum is then one of each, and is made of its own frames alone.
+"""
+
+import torch
+from torch import Tensor
+
+from sonograd._core import safe
+from sonograd._core.checks import check_floating, check_integer, check_tensor
+from sonograd._core.framing import take
+from sonograd._core.precision import widest_dtype, working_dtype
+
+
+def check_settings(cmn_window: int, min_cmn_window: int) -> None:
+    """Check the sizes of the window."""
+    check_integer("cmn_window", cmn_window)
+    check_integer("min_cmn_window", min_cmn_window, 0)
+
+
+def _windows(frames: Tensor, size: int, least: int, center: bool) -> tuple[Tensor, Tensor]:
+    """Where the window of each of ``frames`` begins and ends. One that would pass the last frame moves back."""
+    n_frames = frames.shape[0]
+    begin = (frames - (size // 2 if center else size)).clamp_min(0)
+    end = begin + size if center else (frames + 1).clamp_min(least)
+    return (begin - (end - n_frames).clamp_min(0)).clamp_min(0), end.clamp_max(n_frames)
+
+
+def _window_means(runs: Tensor, ahead: Tensor, behind: Tensor, count: Tensor) -> Tensor:
+    sums = runs.cumsum(-2).flatten(-3, -2)
+    return (take(sums, -2, ahead) + take(sums, -2, behind)) / count
+
+
+def sliding_window_cmn(
+    specgram: Tensor, cmn_window: int = 600, min_cmn_window: int = 100, center: bool = False, norm_vars: bool = False
+) -> Tensor:
+    """Subtract from each frame the mean of a window of frames, as Kaldi's ``apply-cmvn-sliding`` does.
+
+    Where ``norm_vars`` meets a window with no variance (a deviation below 1e-30), the result and its gradient are zero.
+
+    Args:
+        specgram: Features, ``(..., time, freq)``. Unlike elsewhere, time is not last.
+        cmn_window: A window holds a frame and this many before it or, if centred, this many in all.
+        min_cmn_window: Unless centred, a window at the start of the clip looks ahead as far as this frame.
+        center: Centre each window on its frame, as far as the clip allows.
+        norm_vars: Also divide by the window's standard deviation.
+
+    Returns:
+        The features, in the shape of ``specgram`` and in float32 or wider.
+
+    Example:
+        >>> sliding_window_cmn(torch.tensor([[1.0], [3.0], [5.0]]), center=True)
+        tensor([[-2.],
+                [ 0.],
+                [ 2.]])
+    """
+    check_settings(cmn_window, min_cmn_window)
+    check_tensor("specgram", specgram, 2, "(..., time, freq)")
+    check_floating("specgram", specgram)
+    n_frames, dtype = specgram.shape[-2], working_dtype(specgram.dtype)
+    features = specgram.to(widest_dtype(specgram.device) if norm_vars else dtype)
+    if n_frames == 0:
+        return features.to(dtype)
+
+    frames = torch.arange(n_frames, device=specgram.device)
+    begin, end = _windows(frames, cmn_window, min_cmn_window, center)
+    which = (begin + cmn_window - 1) // cmn_window
+    anchor = which * cmn_window
+
+    # Run 2i goes forward from anchor i, and run 2i + 1 backward. Both begin with its own difference, which is zero.
+    reach = min(cmn_window if center else max(cmn_window + 1, min_cmn_window), n_frames)
+    anchors, steps = frames[::cmn_window, None], frames[:reach]
+    visited = torch.stack([anchors + steps, anchors - steps], 1).clamp(0, n_frames - 1)
+    runs = take(features, -2, visited.flatten()).unflatten(-2, [anchors.shape[0], 2, reach])
+    runs = (runs - features[..., ::cmn_window, None, None, :]).flatten(-4, -3)
+
+    ahead, behind = 2 * which * reach + end - 1 - anchor, (2 * which + 1) * reach + anchor - begin
+    count = (end - begin).to(features.dtype)[:, None]
+    mean = _window_means(runs, ahead, behind, count)
+    centred = features - take(features, -2, anchor) - mean
+    if norm_vars:
+        variance = _window_means(runs.square(), ahead, behind, count) - mean.square()
+        centred = safe.divide(centred, safe.power(variance, 0.5), safe.floor())
+    return centred.to(dtype)

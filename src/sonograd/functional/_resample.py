@@ -1,0 +1,102 @@
+"""A change of sample rate."""
+
+import math
+import warnings
+
+from torch import Tensor
+
+from sonograd._core.checks import check_choice, check_positive, check_waveform
+from sonograd._core.framing import as_rows
+from sonograd._core.precision import restore, widen
+from sonograd._core.tables import table_for
+from sonograd._design.sinc import Lowpass, design_sinc
+from sonograd._kernels.resample import interpolate, interpolate_dense
+
+
+def _whole_rate(name: str, rate: int) -> int:
+    check_positive(name, rate)
+    if int(rate) != rate:
+        raise ValueError(f"{name} must be a whole number, but got {rate}; only the ratio counts, so scale both rates")
+    return int(rate)
+
+
+def reduce_rates(orig_freq: int, new_freq: int) -> tuple[int, int]:
+    """The ratio of the rates in lowest terms."""
+    n_in, n_out = _whole_rate("orig_freq", orig_freq), _whole_rate("new_freq", new_freq)
+    common = math.gcd(n_in, n_out)
+    return n_in // common, n_out // common
+
+
+def choose_lowpass(zeros: int, rolloff: float, method: str, beta: float | None, quality: str | None) -> Lowpass:
+    """The filter that these arguments ask for."""
+    check_positive("lowpass_filter_width", zeros)
+    check_positive("rolloff", rolloff)
+    former_names = {"sinc_interpolation": "sinc_interp_hann", "kaiser_window": "sinc_interp_kaiser"}
+    if method in former_names:
+        warnings.warn(f"resampling_method '{method}' is now called '{former_names[method]}'", stacklevel=3)
+        method = former_names[method]
+    check_choice("resampling_method", method, ["sinc_interp_hann", "sinc_interp_kaiser"])
+
+    if quality is not None:
+        if quality != "high":
+            raise ValueError(f"quality must be None or 'high', but got '{quality}'")
+        if zeros != 6 or rolloff != 0.99 or method != "sinc_interp_hann" or beta is not None:
+            raise ValueError("quality='high' sets lowpass_filter_width, rolloff, resampling_method and beta itself")
+        # Kaiser's formulas for 113 dB, over a transition from 0.9 to 1 times the lower Nyquist frequency.
+        return Lowpass(72.0, 0.95, 11.5)
+    if method == "sinc_interp_hann":
+        return Lowpass(float(zeros), rolloff, None)
+    return Lowpass(float(zeros), rolloff, 14.769656459379492 if beta is None else beta)
+
+
+def apply_kernel(waveform: Tensor, kernel: Tensor, n_in: int, n_out: int) -> Tensor:
+    """Resample with a compact kernel, or with a dense one in torchaudio's layout."""
+    check_waveform("waveform", waveform)
+    kernel = table_for("waveform", waveform, "kernel", kernel)
+    signal, length = as_rows(widen(waveform)), (waveform.shape[-1] * n_out + n_in - 1) // n_in
+    if kernel.dim() == 3:
+        outputs = interpolate_dense(signal, kernel, n_in, length)
+    else:
+        outputs = interpolate(signal, kernel, n_in, n_out, length)
+    return restore(outputs.reshape(list(waveform.shape[:-1]) + [length]), waveform)
+
+
+def resample(
+    waveform: Tensor,
+    orig_freq: int,
+    new_freq: int,
+    lowpass_filter_width: int = 6,
+    rolloff: float = 0.99,
+    resampling_method: str = "sinc_interp_hann",
+    beta: float | None = None,
+    quality: str | None = None,
+) -> Tensor:
+    """Change the sample rate by band-limited interpolation. Samples outside the clip count as zero.
+
+    Memory grows linearly with the rates, so they need have no common factor. The kernel is designed on each call;
+    :class:`sonograd.transforms.Resample` keeps it.
+
+    Args:
+        waveform: Samples, ``(..., time)``.
+        orig_freq: Their rate, a whole number.
+        new_freq: The rate to change to, a whole number. If it is the same, ``waveform`` itself is returned.
+        lowpass_filter_width: Zero crossings on each side of the sinc. More make the filter sharper.
+        rolloff: The cutoff, as a fraction of the lower of the two Nyquist frequencies.
+        resampling_method: The window of the sinc: ``"sinc_interp_hann"`` or ``"sinc_interp_kaiser"``.
+        beta: The shape of the Kaiser window; by default about 14.77.
+        quality: ``"high"`` replaces the four arguments above. It passes all up to 0.9 times the lower Nyquist frequency
+            with an error below -100 dB, and keeps all images and aliases as low. In between, the level falls off.
+
+    Returns:
+        The waveform, with ``ceil(time * new_freq / orig_freq)`` samples.
+
+    Example:
+        >>> resample(torch.randn(2, 44100), 44100, 16001, quality="high").shape
+        torch.Size([2, 16001])
+    """
+    n_in, n_out = reduce_rates(orig_freq, new_freq)
+    lowpass = choose_lowpass(lowpass_filter_width, rolloff, resampling_method, beta, quality)
+    if n_in == n_out:
+        return waveform
+    check_waveform("waveform", waveform)
+    return apply_kernel(waveform, design_sinc(n_in, n_out, lowpass, waveform.device), n_in, n_out)

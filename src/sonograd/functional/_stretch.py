@@ -1,0 +1,73 @@
+"""A change of tempo that keeps the pitch."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from sonograd._core import safe
+from sonograd._core.checks import check_positive, check_same_device, check_tensor
+from sonograd._core.framing import pad, take
+from sonograd._core.precision import widen, widest_dtype
+
+
+def _stretch(spectrogram: Tensor, rate: float) -> Tensor:
+    wide = widest_dtype(spectrogram.device)
+    places = rate * torch.arange(math.ceil(spectrogram.shape[-1] / rate), dtype=wide, device=spectrogram.device)
+    earlier = (places * (1 + 1e-12)).long()  # 90 * 0.7 is frame 63, though it rounds to just below
+    # From here on, time comes before frequency, as it does in memory.
+    frames = pad(spectrogram, 0, 2, "constant").transpose(-1, -2).contiguous()
+    sizes = safe.magnitude(frames, 1.0)
+    size = torch.lerp(
+        take(sizes, -2, earlier), take(sizes, -2, earlier + 1), (places - earlier).to(sizes.dtype)[:, None]
+    )
+
+    # The textbook wraps each turn around the bin's expected advance. That adds only whole turns, which change nothing
+    # but make the sum large, and so inexact.
+    angles = safe.angle(frames.to(torch.complex128) if wide == torch.float64 else frames)
+    turns = torch.cat([angles[..., :1, :], take(angles.diff(dim=-2), -2, earlier[:-1])], -2)
+    phase = (turns.cumsum(-2) % math.tau).to(size.dtype)
+    return torch.complex(size * phase.cos(), size * phase.sin()).transpose(-1, -2)
+
+
+def phase_vocoder(complex_specgrams: Tensor, rate: float, phase_advance: Tensor) -> Tensor:
+    """Play a complex spectrogram ``rate`` times as fast, at the same pitch.
+
+    Output frame ``j`` stands at input frame ``j * rate``. Its magnitude is interpolated between the two frames around
+    that, and the next one's phase is ahead of its own by as much as their phases differ. Phase is added up in float64,
+    so it stays accurate on long clips.
+
+    At a bin that is exactly zero no derivative exists, and its gradient is zero. Small bins get their true gradient,
+    which grows as the reciprocal of their magnitude, down to 1e-30.
+
+    Args:
+        complex_specgrams: Complex values ``(..., freq, time)``, or real pairs ``(..., freq, time, 2)``.
+        rate: Above 1 is faster. At exactly 1, the input itself is returned.
+        phase_advance: The phase that each bin is expected to gain in a hop, ``(freq, 1)``. It only decides how many
+            whole turns are added, so it has no effect on the result.
+
+    Returns:
+        ``ceil(time / rate)`` frames, in the layout of the input.
+
+    Example:
+        >>> phase_vocoder(torch.randn(2, 201, 100, dtype=torch.complex64), 1.3, torch.zeros(201, 1)).shape
+        torch.Size([2, 201, 77])
+    """
+    check_positive("rate", rate)
+    check_tensor("complex_specgrams", complex_specgrams, 2, "(..., freq, time)")
+    check_tensor("phase_advance", phase_advance)
+    check_same_device("complex_specgrams", complex_specgrams, "phase_advance", phase_advance, held_by_module=True)
+    is_pairs = (
+        complex_specgrams.is_floating_point() and complex_specgrams.dim() > 2 and complex_specgrams.shape[-1] == 2
+    )
+    if not is_pairs and not complex_specgrams.is_complex():
+        raise ValueError(
+            "complex_specgrams must be complex, as it is with power=None, or real pairs (..., freq, time, 2), "
+            + f"but got {complex_specgrams.dtype} of the shape {list(complex_specgrams.shape)}"
+        )
+    values = widen(complex_specgrams)
+    if rate == 1:
+        return values
+    if is_pairs:
+        return torch.view_as_real(_stretch(torch.complex(values[..., 0], values[..., 1]), rate))
+    return _stretch(values, rate)

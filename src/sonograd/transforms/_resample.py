@@ -1,0 +1,94 @@
+"""A change of sample rate."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sonograd._core.tables import TableModule
+from sonograd._design.sinc import count_width, design_sinc
+from sonograd.functional._resample import apply_kernel, choose_lowpass, reduce_rates
+
+
+class Resample(TableModule):
+    """Change the sample rate by band-limited interpolation; see :func:`sonograd.functional.resample`.
+
+    The buffer ``kernel`` is ``(new_freq // gcd, 2 * width)``: it leaves out the zeros that fill most of torchaudio's.
+    A dense kernel of theirs can be loaded or assigned all the same.
+
+    Args:
+        orig_freq: The rate of the input, a whole number.
+        new_freq: The rate of the output, a whole number.
+        resampling_method: The window of the sinc: ``"sinc_interp_hann"`` or ``"sinc_interp_kaiser"``.
+        lowpass_filter_width: Zero crossings on each side of the sinc. More make the filter sharper.
+        rolloff: The cutoff, as a fraction of the lower of the two Nyquist frequencies.
+        beta: The shape of the Kaiser window; by default about 14.77.
+        dtype: The dtype in which to keep the kernel, if that is wider than float32.
+        quality: ``"high"`` replaces the filter by one that keeps images and aliases below -100 dB.
+
+    Example:
+        >>> Resample(44100, 16000)(torch.randn(2, 44100)).shape
+        torch.Size([2, 16000])
+    """
+
+    def __init__(
+        self,
+        orig_freq: int = 16000,
+        new_freq: int = 16000,
+        resampling_method: str = "sinc_interp_hann",
+        lowpass_filter_width: int = 6,
+        rolloff: float = 0.99,
+        beta: float | None = None,
+        *,
+        dtype: torch.dtype | None = None,
+        quality: str | None = None,
+    ) -> None:
+        super().__init__()
+        n_in, n_out = reduce_rates(orig_freq, new_freq)
+        lowpass = choose_lowpass(lowpass_filter_width, rolloff, resampling_method, beta, quality)
+        self.orig_freq = int(orig_freq)
+        self.new_freq = int(new_freq)
+        self.gcd = self.orig_freq // n_in
+        self.resampling_method = resampling_method
+        self.lowpass_filter_width = lowpass_filter_width
+        self.rolloff = rolloff
+        self.beta = beta
+        self.quality = quality
+        self.kernel: Tensor | None
+        if n_in == n_out:
+            self.register_buffer("kernel", None)
+        else:
+            self.width = count_width(n_in, n_out, lowpass)
+            self._register_table("kernel", design_sinc(n_in, n_out, lowpass, torch.device("cpu")))
+            self.to(dtype=dtype)
+
+    def extra_repr(self) -> str:
+        """The rates, for ``print(module)``."""
+        return f"orig_freq={self.orig_freq}, new_freq={self.new_freq}"
+
+    def forward(self, waveform: Tensor) -> Tensor:
+        """Resample ``(..., time)``. With equal rates, ``waveform`` itself is returned."""
+        kernel = self.kernel
+        if kernel is None:
+            return waveform
+        return apply_kernel(waveform, kernel, self.orig_freq // self.gcd, self.new_freq // self.gcd)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
+        stored, kernel = state_dict.get(prefix + "kernel"), self._tables().get("kernel")
+        if isinstance(stored, Tensor) and kernel is not None:
+            n_in, n_out = self.orig_freq // self.gcd, self.new_freq // self.gcd
+            compact, dense = (n_out, 2 * self.width), (n_out, 1, n_in + 2 * self.width)
+            if stored.shape == dense:
+                stored = state_dict[prefix + "kernel"] = _compacted(stored, n_in, self.width)
+            if stored.shape in (compact, dense) and stored.shape != kernel.shape:
+                self.kernel = kernel.new_empty(stored.shape)
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+
+
+def _compacted(dense: Tensor, n_in: int, width: int) -> Tensor:
+    """The band of a dense kernel, or the kernel itself if it has been trained to reach outside of that."""
+    rows = dense[:, 0]
+    phases, taps = (torch.arange(size, device=dense.device) for size in (len(rows), 2 * width))
+    band = phases[:, None] * n_in // len(rows) + 1 + taps
+    outside = rows.scatter(1, band, 0).abs().max()
+    return rows.gather(1, band) if dense.is_meta or outside <= 1e-7 * rows.abs().max() else dense
