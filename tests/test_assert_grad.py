@@ -32,6 +32,7 @@ def _square(backward):
         (_square(lambda x, upstream: 2 * x.detach() * upstream), "the second derivative is wrong"),
         (lambda x: {"right": x.sin(), "cut off": x.detach()}, "the first derivative is wrong"),
         (torch.Tensor.detach, "no floating-point result is connected"),
+        (lambda x: x[:0], "or all are empty"),
         (torch.Tensor.long, "no floating-point result is connected"),
     ],
 )
@@ -84,6 +85,18 @@ def test_a_random_module_with_state_is_left_as_it_was(form, device):
     assert_grad(target, x)
     assert state() == before
     assert all(parameter.grad is None for parameter in model.parameters())
+
+
+def test_state_that_moves_with_each_call_is_no_fault():
+    layer, generator = nn.utils.spectral_norm(nn.Linear(3, 3)), torch.Generator().manual_seed(0)
+    layer.loose = torch.randn(3, 3)
+    before = layer.weight_u.clone(), generator.get_state()
+
+    def function(module, x, generator):
+        return module(x) @ module.loose * torch.rand(3, generator=generator)
+
+    assert_grad(function, [layer, torch.randn(2, 3)], kwargs={"generator": generator})
+    assert all(map(torch.equal, before, (layer.weight_u, generator.get_state())))
 
 
 def test_wrong_calls():

@@ -30,6 +30,7 @@ BAD_WINDOW_SIZES = [
     Refusal({"specgram": torch.ones(3)}, ValueError, r"\(..., time, freq\), but got \[3\]"),
 ]
 BAD_BINS = [
+    Refusal({"complex_specgrams": torch.ones(2, 3, 2)}, ValueError, r"pairs \(..., 3, time, 2\) to match"),
     Refusal({"complex_specgrams": torch.ones(2, 3, 6)}, ValueError, r"must be complex.* real pairs.* \[2, 3, 6\]"),
     Refusal({"complex_specgrams": torch.ones(3, 2)}, ValueError, "must be complex"),
     Refusal({"complex_specgrams": torch.ones(3) * 1j}, ValueError, r"\(..., freq, time\), but got \[3\]"),
@@ -133,7 +134,10 @@ OPERATIONS = [
             Case("slower", BINS, {"n_freq": 3, "fixed_rate": 0.75}),
             Case("faster", BINS, {"n_freq": 3, "hop_length": 1}, {"overriding_rate": 1.25}),
             Case(
-                "pairs", {"complex_specgrams": noise(2, 3, 6, 2, time_axis=-2)}, {"fixed_rate": 0.5}, has_oracle=False
+                "pairs",
+                {"complex_specgrams": noise(2, 3, 6, 2, time_axis=-2)},
+                {"n_freq": 3, "fixed_rate": 0.5},
+                has_oracle=False,
             ),
         ],
         [

@@ -17,6 +17,7 @@ BAD_RATES = [
     Refusal({"orig_freq": 0}, ValueError, "orig_freq must be above 0, but got 0"),
     Refusal({"new_freq": 2.5}, ValueError, "new_freq must be a whole number, but got 2.5"),
     Refusal({"lowpass_filter_width": 0}, ValueError, "lowpass_filter_width must be above 0, but got 0"),
+    Refusal({"rolloff": torch.ones((), requires_grad=True)}, TypeError, "rolloff must be .* it gets no gradient"),
     Refusal({"rolloff": 0.0}, ValueError, "rolloff must be above 0, but got 0.0"),
     Refusal({"resampling_method": "cubic"}, ValueError, "resampling_method must be one of .* but got 'cubic'"),
     Refusal({"quality": "best"}, ValueError, "quality must be None or 'high', but got 'best'"),

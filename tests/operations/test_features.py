@@ -1,6 +1,7 @@
 """Time stretching, normalisation, the inverse of mel, and other features."""
 
 import math
+from functools import partial
 from unittest import mock
 
 import pytest
@@ -8,6 +9,7 @@ import torch
 
 from sonograd import functional, transforms
 from sonograd._core.framing import take
+from sonograd._kernels import pseudo_inverse
 from sonograd.testing import assert_grad
 from tests.measures import Recorder, assert_near
 
@@ -31,7 +33,7 @@ def test_a_tone_keeps_its_phase_for_ten_minutes(rate):
 
 def test_stretching_interpolates_magnitudes_and_answers_in_kind():
     bins = torch.tensor([[1j, 3j, 0]], requires_grad=True)
-    stretch = transforms.TimeStretch(fixed_rate=0.5)
+    stretch = partial(functional.phase_vocoder, rate=0.5, phase_advance=torch.zeros(1, 1))
     assert_near(stretch(bins).abs(), [[1, 2, 3, 1.5, 0, 0]], 1e-6)
     assert torch.equal(stretch(torch.view_as_real(bins)), torch.view_as_real(stretch(bins)))
     assert torch.autograd.grad(stretch(bins).real.sum(), bins)[0][0, 2] == 0
@@ -71,14 +73,18 @@ def test_the_default_inverse_mel_undoes_a_deficient_bank(device):
     assert_near(forward(inverse(bands)), bands, 1e-5)
 
 
-@pytest.mark.parametrize("wrap", [lambda module: module, lambda module: torch.compile(module, backend="aot_eager")])
+@pytest.mark.parametrize(
+    "wrap", [lambda f: f, partial(torch.compile, backend="aot_eager"), lambda f: lambda x: torch.func.vjp(f, x)[0]]
+)
 def test_the_inverse_mel_solves_once_for_each_bank(wrap, device):
     module, bands = transforms.InverseMelScale(33, 8).to(device), torch.rand(8, 5, device=device)
     torch.compiler.reset()
     call = wrap(module)
     with torch.inference_mode():
-        first = call(bands)
-    with mock.patch("torch.linalg.pinv", wraps=torch.linalg.pinv) as solve:
+        first = module(bands)
+    with mock.patch.object(
+        pseudo_inverse, "pseudo_inverse_reference", wraps=pseudo_inverse.pseudo_inverse_reference
+    ) as solve:
         module.fb.mul_(1)
         call(bands.requires_grad_()).sum().backward()
         assert solve.call_count == 0
@@ -133,3 +139,24 @@ def test_a_gpus_way_to_gather_gives_the_same(dim):
     x, index = torch.randn(3, 4, 5, 6), torch.tensor([2, 0, 2])
     with mock.patch.object(torch.Tensor, "is_cpu", False):
         assert torch.equal(take(x, dim, index), x.index_select(dim, index))
+
+
+def test_the_inverse_mel_follows_a_frozen_parameter_through_a_cast(device):
+    module, bands = transforms.InverseMelScale(33, 8), torch.rand(8, 5, dtype=torch.float64)
+    module.fb = torch.nn.Parameter(module.fb, requires_grad=False)
+    module(bands)
+    got = module.to(device, torch.float64)(bands.to(device))
+    assert_near(got, (torch.linalg.pinv(module.fb.cpu().T) @ bands).relu(), 1e-12)
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+def test_a_traced_stretch_takes_other_lengths():
+    module, bins = transforms.TimeStretch(fixed_rate=1.2), torch.randn(201, 90, dtype=torch.complex64)
+    assert torch.equal(torch.jit.trace(module, bins[:, :60])(bins), module(bins))
+
+
+def test_a_long_first_window_costs_little_memory():
+    features = torch.randn(3000, 4)
+    with Recorder() as recorder:
+        functional.sliding_window_cmn(features, 5, 100)
+    assert recorder.largest < 3 * features.nbytes

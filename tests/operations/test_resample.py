@@ -100,3 +100,31 @@ def test_a_former_name_of_a_method_warns():
     with pytest.warns(UserWarning, match="is now called 'sinc_interp_kaiser'"):
         module = Resample(3, 2, "kaiser_window")
     assert torch.equal(module.kernel, Resample(3, 2, "sinc_interp_kaiser").kernel)
+
+
+@pytest.mark.parametrize("rates", [(44100, 16001), (48000, 100), (4800, 1)])
+def test_memory_stays_in_proportion_to_a_trained_kernel(rates):
+    module = Resample(*rates)
+    module.kernel.requires_grad_()
+    with Recorder() as recorder:
+        module(torch.randn(rates[0])).sum().backward()
+    assert recorder.largest < max(8 * module.kernel.nbytes, 4e6)
+
+
+@pytest.mark.parametrize("rates", [(3, 1), (441, 160)])
+def test_new_lengths_need_few_compilations(rates):
+    module = Resample(*rates)
+    torch.compiler.reset()
+    compiled = torch.compile(module, fullgraph=True, backend="eager")
+    for length in range(4000, 16000, 777):
+        waveform = torch.randn(2, length)
+        assert_near(compiled(waveform), module(waveform), 1e-6)
+
+
+def test_rates_that_the_kernel_does_not_fit():
+    module, waveform = Resample(16000, 8000), torch.randn(9)
+    module.new_freq = 16000
+    assert module(waveform) is waveform
+    module.new_freq = 12000
+    with pytest.raises(ValueError, match=r"a row for each of 3 phases, but got the shape \[1, 26\]"):
+        module(waveform)

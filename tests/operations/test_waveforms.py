@@ -8,6 +8,7 @@ import torch
 from sonograd import functional, transforms
 from sonograd._core.scan import linear_recurrence
 from sonograd.functional._voicing import Meter, _track_noise
+from sonograd.testing import assert_grad
 from tests.measures import Recorder, assert_near
 from tests.signals import speech
 
@@ -90,3 +91,13 @@ def test_vad_measures_in_bulk():
         return len(recorder.names)
 
     assert count(400) - count(200) < 2 * 200 * 20  # fewer than two operations for each further frame
+
+
+@pytest.mark.parametrize("gain_type", ["amplitude", "power", "db"])
+def test_a_gain_can_be_trained(gain_type):
+    module = transforms.Vol(torch.nn.Parameter(torch.tensor(0.5)), gain_type)
+    assert list(module.state_dict()) == ["gain"]
+    inputs = torch.rand(5) - 0.5, module.gain
+    assert_grad(
+        lambda x, gain: (torch.func.functional_call(module, {"gain": gain}, x), functional.gain(x, gain)), inputs
+    )

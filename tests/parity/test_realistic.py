@@ -142,8 +142,10 @@ def test_vad_returns_the_same_samples(seconds, options):
     assert torch.equal(*_both("Vad", waveform + 1e-3 * torch.randn_like(waveform), sample_rate=22050, **options))
 
 
-def test_a_dense_kernel_is_loaded_compactly_unless_it_was_trained():
+@pytest.mark.parametrize("hold", [torch.clone, torch.nn.Parameter])
+def test_a_dense_kernel_is_loaded_compactly_unless_it_was_trained(hold):
     ours, waveform = transforms.Resample(441, 160), speech()
+    ours.kernel = hold(ours.kernel)
     for trained in (False, True, False):
         theirs = torchaudio.transforms.Resample(441, 160)
         theirs.kernel += trained * 0.01 * torch.randn_like(theirs.kernel)

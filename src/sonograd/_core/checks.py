@@ -21,6 +21,8 @@ def check_number(name: str, value: int | float) -> None:
     if not torch.jit.is_scripting():
         if not isinstance(value, (float, Real, torch.SymFloat, torch.SymInt, Tensor)):
             raise TypeError(f"{name} must be a real number, but got {repr(value)}")
+        if isinstance(value, Tensor) and value.requires_grad:
+            raise TypeError(f"{name} must be a real number, since it gets no gradient, but got a tensor that needs one")
         if value != value:
             raise ValueError(f"{name} must be a real number, but got {value}")
 

@@ -74,26 +74,35 @@ def current_backend() -> str:
     return _choice.backend
 
 
+def _is_recording() -> bool:
+    """Whether this call goes into a graph that must run without sonograd, or that cannot be told."""
+    # The public is_exporting() is also true under torch.compile in PyTorch 2.11.
+    return not _CAN_SEE_TRANSFORMS or torch.compiler._is_exporting_flag or torch.jit.is_tracing()
+
+
 def _is_plain_autograd() -> bool:
     """Whether nothing but reverse-mode autograd, and perhaps ``torch.compile``, is looking at this call."""
-    return (
-        _CAN_SEE_TRANSFORMS
-        and not torch._C._are_functorch_transforms_active()
-        and forward_ad._current_level < 0
-        # The public is_exporting() is also true under torch.compile in PyTorch 2.11.
-        and not torch.compiler._is_exporting_flag
-        and not torch.jit.is_tracing()
-    )
+    return not _is_recording() and not torch._C._are_functorch_transforms_active() and forward_ad._current_level < 0
 
 
-def is_plain(*tensors: Tensor) -> bool:
-    """Whether these are ordinary tensors under ordinary autograd, so that an operator of ours may take them."""
-    return _is_plain_autograd() and all(type(tensor) in (Tensor, torch.nn.Parameter) for tensor in tensors)
+def _is_ordinary(x: Tensor) -> bool:
+    return type(x) in (Tensor, torch.nn.Parameter)
 
 
 def may_leave_reference(*tensors: Tensor) -> bool:
     """Whether a hand-written forward and backward pass may stand in for the reference on these tensors."""
-    return current_backend() != "reference" and is_plain(*tensors)
+    return current_backend() != "reference" and _is_plain_autograd() and all(_is_ordinary(x) for x in tensors)
+
+
+def is_constant(x: Tensor) -> bool:
+    """Whether ``x`` is neither differentiated nor batched, so that an operator that can do neither may take it."""
+    if _is_recording() or not _is_ordinary(x) or (x.requires_grad and torch.is_grad_enabled()):
+        return False
+    if _is_plain_autograd():
+        return True
+    if torch.compiler.is_compiling():
+        return False
+    return torch.func.debug_unwrap(x) is x and forward_ad.unpack_dual(x).tangent is None
 
 
 def version(x: Tensor) -> int | None:

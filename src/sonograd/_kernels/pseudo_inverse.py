@@ -30,11 +30,13 @@ def pseudo_inverse_reference(table: Tensor) -> Tensor:
 
 def _remembered(table: Tensor) -> Tensor:
     entry: _Entry | None = _entries.get(table)
+    if entry is not None and (entry.values.device, entry.values.dtype) != (table.device, table.dtype):
+        entry = None
     version = dispatch.version(table)
     # Comparing values sees every change, but on a GPU it waits. There it is enough that nothing was written.
     if entry is None or table.is_cpu or version is None or version != entry.version:
-        if entry is None or table.dtype != entry.values.dtype or not torch.equal(table, entry.values):
-            entry = _Entry(version, table.clone(), pseudo_inverse_reference(table))
+        if entry is None or not torch.equal(table, entry.values):
+            entry = _Entry(version, table.detach().clone(), pseudo_inverse_reference(table.detach()))
         _entries[table] = entry._replace(version=version)
     return entry.inverse.clone()
 
@@ -51,7 +53,7 @@ dispatch.LIBRARY.impl("pseudo_inverse", _shape, "Meta")
 def pseudo_inverse(table: Tensor) -> Tensor:
     """The pseudo-inverse of a matrix that seldom changes."""
     if not torch.jit.is_scripting():  # noqa: SIM102
-        if dispatch.is_plain(table) and not (table.requires_grad and torch.is_grad_enabled()):
+        if dispatch.is_constant(table):
             inverse: Tensor = torch.ops.sonograd.pseudo_inverse(table)
             return inverse
     return pseudo_inverse_reference(table)

@@ -33,6 +33,30 @@ def _window_means(runs: Tensor, ahead: Tensor, behind: Tensor, count: Tensor) ->
     return (take(sums, -2, ahead) + take(sums, -2, behind)) / count
 
 
+def _normalize(features: Tensor, cmn_window: int, min_cmn_window: int, center: bool, norm_vars: bool) -> Tensor:
+    n_frames = features.shape[-2]
+    frames = torch.arange(n_frames, device=features.device)
+    begin, end = _windows(frames, cmn_window, min_cmn_window, center)
+    which = (begin + cmn_window - 1) // cmn_window
+    anchor = which * cmn_window
+
+    # Run 2i goes forward from anchor i, and run 2i + 1 backward. Both begin with its own difference, which is zero.
+    reach = min(cmn_window if center else max(cmn_window + 1, min_cmn_window), n_frames)
+    anchors, steps = frames[::cmn_window, None], frames[:reach]
+    visited = torch.stack([anchors + steps, anchors - steps], 1).clamp(0, n_frames - 1)
+    runs = take(features, -2, visited.flatten()).unflatten(-2, [anchors.shape[0], 2, reach])
+    runs = (runs - features[..., ::cmn_window, None, None, :]).flatten(-4, -3)
+
+    ahead, behind = 2 * which * reach + end - 1 - anchor, (2 * which + 1) * reach + anchor - begin
+    count = (end - begin).to(features.dtype)[:, None]
+    mean = _window_means(runs, ahead, behind, count)
+    centred = features - take(features, -2, anchor) - mean
+    if norm_vars:
+        variance = _window_means(runs.square(), ahead, behind, count) - mean.square()
+        centred = safe.divide(centred, safe.power(variance, 0.5), safe.floor())
+    return centred
+
+
 def sliding_window_cmn(
     specgram: Tensor, cmn_window: int = 600, min_cmn_window: int = 100, center: bool = False, norm_vars: bool = False
 ) -> Tensor:
@@ -64,23 +88,9 @@ def sliding_window_cmn(
     if n_frames == 0:
         return features.to(dtype)
 
-    frames = torch.arange(n_frames, device=specgram.device)
-    begin, end = _windows(frames, cmn_window, min_cmn_window, center)
-    which = (begin + cmn_window - 1) // cmn_window
-    anchor = which * cmn_window
-
-    # Run 2i goes forward from anchor i, and run 2i + 1 backward. Both begin with its own difference, which is zero.
-    reach = min(cmn_window if center else max(cmn_window + 1, min_cmn_window), n_frames)
-    anchors, steps = frames[::cmn_window, None], frames[:reach]
-    visited = torch.stack([anchors + steps, anchors - steps], 1).clamp(0, n_frames - 1)
-    runs = take(features, -2, visited.flatten()).unflatten(-2, [anchors.shape[0], 2, reach])
-    runs = (runs - features[..., ::cmn_window, None, None, :]).flatten(-4, -3)
-
-    ahead, behind = 2 * which * reach + end - 1 - anchor, (2 * which + 1) * reach + anchor - begin
-    count = (end - begin).to(features.dtype)[:, None]
-    mean = _window_means(runs, ahead, behind, count)
-    centred = features - take(features, -2, anchor) - mean
-    if norm_vars:
-        variance = _window_means(runs.square(), ahead, behind, count) - mean.square()
-        centred = safe.divide(centred, safe.power(variance, 0.5), safe.floor())
-    return centred.to(dtype)
+    if center or min_cmn_window <= cmn_window + 1 or min_cmn_window >= n_frames:
+        return _normalize(features, cmn_window, min_cmn_window, center, norm_vars).to(dtype)
+    # Only the first windows look that far ahead, so the other anchors are spared such long runs.
+    head = _normalize(features[..., :min_cmn_window, :], cmn_window, min_cmn_window, center, norm_vars)
+    rest = _normalize(features, cmn_window, 0, center, norm_vars)[..., min_cmn_window:, :]
+    return torch.cat([head, rest], -2).to(dtype)

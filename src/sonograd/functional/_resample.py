@@ -52,6 +52,8 @@ def choose_lowpass(zeros: int, rolloff: float, method: str, beta: float | None, 
 def apply_kernel(waveform: Tensor, kernel: Tensor, n_in: int, n_out: int) -> Tensor:
     """Resample with a compact kernel, or with a dense one in torchaudio's layout."""
     check_waveform("waveform", waveform)
+    if kernel.dim() not in (2, 3) or kernel.shape[0] != n_out:
+        raise ValueError(f"kernel must have a row for each of {n_out} phases, but got the shape {list(kernel.shape)}")
     kernel = table_for("waveform", waveform, "kernel", kernel)
     signal, length = as_rows(widen(waveform)), (waveform.shape[-1] * n_out + n_in - 1) // n_in
     if kernel.dim() == 3:
@@ -73,7 +75,8 @@ def resample(
 ) -> Tensor:
     """Change the sample rate by band-limited interpolation. Samples outside the clip count as zero.
 
-    Memory grows linearly with the rates, so they need have no common factor. The kernel is designed on each call;
+    Memory grows linearly with the rates, so they need have no common factor, and with the length of the filter, which
+    ``quality="high"`` makes twelve times as long. The kernel is designed on each call;
     :class:`sonograd.transforms.Resample` keeps it.
 
     Args:

@@ -13,7 +13,7 @@ from sonograd._core.precision import widen, widest_dtype
 
 def _stretch(spectrogram: Tensor, rate: float) -> Tensor:
     wide = widest_dtype(spectrogram.device)
-    places = rate * torch.arange(math.ceil(spectrogram.shape[-1] / rate), dtype=wide, device=spectrogram.device)
+    places = torch.arange(0, spectrogram.shape[-1], rate, dtype=wide, device=spectrogram.device)
     earlier = (places * (1 + 1e-12)).long()  # 90 * 0.7 is frame 63, though it rounds to just below
     # From here on, time comes before frequency, as it does in memory.
     frames = pad(spectrogram, 0, 2, "constant").transpose(-1, -2).contiguous()
@@ -27,7 +27,7 @@ def _stretch(spectrogram: Tensor, rate: float) -> Tensor:
     angles = safe.angle(frames.to(torch.complex128) if wide == torch.float64 else frames)
     turns = torch.cat([angles[..., :1, :], take(angles.diff(dim=-2), -2, earlier[:-1])], -2)
     phase = (turns.cumsum(-2) % math.tau).to(size.dtype)
-    return torch.complex(size * phase.cos(), size * phase.sin()).transpose(-1, -2)
+    return torch.complex(size * phase.cos(), size * phase.sin()).transpose(-1, -2).contiguous()
 
 
 def phase_vocoder(complex_specgrams: Tensor, rate: float, phase_advance: Tensor) -> Tensor:
@@ -64,6 +64,11 @@ def phase_vocoder(complex_specgrams: Tensor, rate: float, phase_advance: Tensor)
         raise ValueError(
             "complex_specgrams must be complex, as it is with power=None, or real pairs (..., freq, time, 2), "
             + f"but got {complex_specgrams.dtype} of the shape {list(complex_specgrams.shape)}"
+        )
+    if is_pairs and phase_advance.numel() not in (1, complex_specgrams.shape[-3]):  # a real spectrogram of two frames
+        raise ValueError(
+            f"real complex_specgrams must be pairs (..., {phase_advance.numel()}, time, 2) to match phase_advance, "
+            + f"but got {list(complex_specgrams.shape)}"
         )
     values = widen(complex_specgrams)
     if rate == 1:

@@ -5,25 +5,33 @@ import math
 import torch
 from torch import Tensor
 
-from sonograd._core.checks import check_choice, check_integer, check_non_negative, check_number, check_waveform
+from sonograd._core.checks import (
+    check_choice,
+    check_integer,
+    check_non_negative,
+    check_number,
+    check_tensor,
+    check_waveform,
+)
 from sonograd._core.precision import restore, widen
 from sonograd._core.stft import check_length
 
 
-def amplitude_ratio(gain: float, gain_type: str) -> float:
-    """What a gain of this type multiplies the samples by."""
+def check_gain(name: str, gain: float, gain_type: str) -> None:
+    """Check a gain. In eager mode it may be a tensor, whose values are not looked at."""
     check_choice("gain_type", gain_type, ["amplitude", "power", "db"])
-    if gain_type == "db":
-        check_number("gain", gain)
-        return math.pow(10.0, gain / 20)
-    check_non_negative("gain", gain)
-    return gain if gain_type == "amplitude" else math.sqrt(gain)
+    if not isinstance(gain, Tensor):
+        check_number(name, gain)
+        if gain_type != "db":
+            check_non_negative(name, gain)
 
 
-def amplify(waveform: Tensor, ratio: float, clamp: bool) -> Tensor:
-    """``ratio * waveform``, clipped to [-1, 1] if ``clamp`` is set."""
-    check_waveform("waveform", waveform, allow_complex=not clamp)
-    louder = ratio * widen(waveform)
+def amplify(waveform: Tensor, gain: float, gain_type: str, clamp: bool) -> Tensor:
+    """Apply a gain, and clip to [-1, 1] if ``clamp`` is set."""
+    check_tensor("waveform", waveform)
+    check_waveform("waveform", torch.atleast_1d(waveform), allow_complex=not clamp)
+    ratio = 10.0 ** (gain / 20) if gain_type == "db" else gain**0.5 if gain_type == "power" else gain
+    louder: Tensor = ratio * widen(waveform)
     return (louder.clamp(-1, 1) if clamp else louder).to(waveform.dtype)
 
 
@@ -32,7 +40,7 @@ def gain(waveform: Tensor, gain_db: float = 1.0) -> Tensor:
 
     Args:
         waveform: Samples, ``(..., time)``.
-        gain_db: The change in decibels.
+        gain_db: The change in decibels. Outside TorchScript it may be a tensor, which gets a gradient.
 
     Returns:
         The waveform, in its own dtype.
@@ -41,8 +49,8 @@ def gain(waveform: Tensor, gain_db: float = 1.0) -> Tensor:
         >>> gain(torch.tensor([0.5]), 20.0)
         tensor([5.])
     """
-    check_number("gain_db", gain_db)
-    return amplify(waveform, amplitude_ratio(gain_db, "db"), clamp=False)
+    check_gain("gain_db", gain_db, "db")
+    return amplify(waveform, gain_db, "db", clamp=False)
 
 
 def check_fade(fade_in_len: int, fade_out_len: int, fade_shape: str) -> None:

@@ -110,7 +110,8 @@ class STFTLoss(TableModule):
         super().__init__()
         check_framing(fft_size, hop_size, win_length, fft_name="fft_size", hop_name="hop_size")
         for name, weight in {"w_sc": w_sc, "w_log_mag": w_log_mag, "w_lin_mag": w_lin_mag, "w_phs": w_phs}.items():
-            check_number(name, weight)
+            if not isinstance(weight, Tensor):  # a weight may be learned
+                check_number(name, weight)
         check_non_negative("eps", eps)
         check_choice("output", output, ["loss", "full"])
         check_reduction(reduction)
@@ -178,7 +179,7 @@ class STFTLoss(TableModule):
             replaced.append("stft")
         if replaced:
             raise NotImplementedError(f"STFTLoss.forward does not call {replaced[0]}; to change it, override forward")
-        weights = dict(zip(TERMS, (self.w_sc, self.w_log_mag, self.w_lin_mag, self.w_phs), strict=True))
+        weights = self.w_sc, self.w_log_mag, self.w_lin_mag, self.w_phs
         return Objective(weights, self.reduction, self.per_item, self.wrap_phase)
 
     def forward(self, input: Tensor, target: Tensor) -> Any:
@@ -216,5 +217,5 @@ def evaluate(losses: Sequence[STFTLoss], estimate: Tensor, target: Tensor, as_ma
     objective = losses[0]._objective()
     find = reduced_terms if objective.reduction != "none" else map_terms if as_map else row_terms
     terms = find(estimate, target, [loss._resolution(estimate) for loss in losses], objective)
-    first, *rest = (objective.weights[name] * term for name, term in terms.items())
+    first, *rest = (objective.weight(name) * term for name, term in terms.items())
     return sum(rest, first), terms

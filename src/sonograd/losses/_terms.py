@@ -32,10 +32,15 @@ Terms: TypeAlias = dict[str, Tensor]
 class Objective(NamedTuple):
     """What is made of the moments."""
 
-    weights: dict[str, float]
+    #: In the order of ``TERMS``.
+    weights: tuple[float, ...]
     reduction: str
     per_item: bool
     wrap_phase: bool
+
+    def weight(self, term: str) -> float:
+        """The weight of one of ``TERMS``."""
+        return self.weights[TERMS.index(term)]
 
 
 def check_reduction(reduction: str) -> None:
@@ -96,7 +101,7 @@ def _row_statistics(
     """The moments ``(resolution, row, moment)``, followed by the mean squared error of phase if that has a weight."""
     estimate, target = as_rows(estimate), as_rows(target)
     statistics = moments(estimate, target, resolutions)
-    if not objective.weights["phs"]:
+    if not objective.weight("phs"):
         return statistics
     phase = torch.stack([_phase_error(estimate, target, each, objective.wrap_phase) for each in resolutions])
     return torch.cat([statistics, phase[..., None]], -1)
@@ -112,10 +117,11 @@ def _pooled_in_place(statistics: Tensor, groups: tuple[int, int]) -> Tensor:
 
 
 def _weighted_only(error_power: Tensor, target_power: Tensor, others: Sequence[Tensor], objective: Objective) -> Terms:
-    weights = objective.weights
     # With no weight at all the first term stays, so that the loss is a zero that can be back-propagated.
-    first = {"sc": convergence(error_power, target_power)} if weights["sc"] or not any(weights.values()) else {}
-    return first | {name: term for name, term in zip(TERMS[1:], others, strict=False) if weights[name]}
+    first = (
+        {"sc": convergence(error_power, target_power)} if objective.weight("sc") or not any(objective.weights) else {}
+    )
+    return first | {name: term for name, term in zip(TERMS[1:], others, strict=False) if objective.weight(name)}
 
 
 def reduced_terms(estimate: Tensor, target: Tensor, resolutions: Sequence[Resolution], objective: Objective) -> Terms:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.autograd.gradcheck import GradcheckError, gradcheck, gradgradcheck
 
-from sonograd.testing._isolation import is_inexact, map_tensors, replayable_draws, tensors_in, widened, widened_callable
+from sonograd.testing._isolation import is_inexact, isolated, map_leaves, replayable_draws, tensors_in, widened
 
 
 class _WrongDerivative(AssertionError, GradcheckError):
@@ -30,12 +30,13 @@ def assert_grad(
     Args:
         fn_or_module: What to call. It may return a tensor, or tuples, lists and dicts that hold some.
         inputs: Its positional arguments, or a single tensor. Derivatives are checked with respect to each real or
-            complex tensor among them, whether or not it requires a gradient. Anything else is passed through.
+            complex tensor among them, whether or not it requires a gradient. Modules and generators are
+            copied, and anything else is passed through.
         kwargs: Its keyword arguments. Tensors among them are widened, but held constant, like a module's parameters.
         nondet_tol: How far two identical backward passes may differ.
 
     Raises:
-        AssertionError: A derivative is wrong, or no result is connected to the inputs.
+        AssertionError: A derivative is wrong, or there is no result to check.
 
     Example:
         >>> assert_grad(sonograd.transforms.Spectrogram(n_fft=8, power=1.0), torch.randn(2, 20))
@@ -43,21 +44,24 @@ def assert_grad(
     if not isinstance(inputs, (Tensor, list, tuple)):
         raise TypeError(f"inputs must be a tensor, or a list or tuple of arguments, but got {type(inputs).__name__}")
     with torch.inference_mode(False), torch.enable_grad(), replayable_draws() as rewind:
-        target, options = widened_callable(fn_or_module), map_tensors(widened, dict(kwargs or {}))
-        arguments = map_tensors(widened, [inputs] if isinstance(inputs, Tensor) else list(inputs))
-        variables = tuple(x.requires_grad_() for x in tensors_in(arguments) if is_inexact(x))
+        arguments = [inputs] if isinstance(inputs, Tensor) else list(inputs)
+        variables = tuple(widened(x).requires_grad_() for x in tensors_in(arguments) if is_inexact(x))
         if not variables:
             raise ValueError("inputs must hold a floating-point or complex tensor, but there is none to differentiate")
 
         def function(*values: Tensor) -> tuple[Tensor, ...]:
             remaining = iter(values)
-            # Copies, in case the target writes to its arguments.
-            current = map_tensors(lambda x: (next(remaining) if is_inexact(x) else x).clone(), arguments)
-            rewind()
-            return tuple(filter(is_inexact, tensors_in(target(*current, **map_tensors(Tensor.clone, options)))))
 
-        if not any(result.requires_grad for result in function(*variables)):
-            raise _WrongDerivative("no floating-point result is connected to the inputs by autograd")
+            def argument(value: Any) -> Any:
+                return next(remaining).clone() if isinstance(value, Tensor) and is_inexact(value) else isolated(value)
+
+            # Each call gets new copies, since it may write to its arguments or keep state, as spectral_norm does.
+            target, options = map_leaves(isolated, (fn_or_module, dict(kwargs or {})))
+            rewind()
+            return tuple(filter(is_inexact, tensors_in(target(*map_leaves(argument, arguments), **options))))
+
+        if not any(result.requires_grad and result.numel() > 0 for result in function(*variables)):
+            raise _WrongDerivative("no floating-point result is connected to the inputs by autograd, or all are empty")
 
         def connected(*values: Tensor) -> tuple[Tensor, ...]:
             # gradcheck passes over a result that requires no gradient, though it may depend on the inputs.

@@ -13,20 +13,21 @@ import torch
 from torch import Tensor, nn
 
 
-def map_tensors(function: Callable[[Tensor], Any], value: Any) -> Any:
-    """``value`` with ``function`` applied to each tensor in it, also inside lists, tuples and dicts."""
-    if isinstance(value, Tensor):
+def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
+    """``value`` with ``function`` applied to everything in it that is no list, tuple or dict."""
+    if not isinstance(value, (dict, list, tuple)):
         return function(value)
-    if not tensors_in(value):
+    before = list(value.values() if isinstance(value, dict) else value)
+    after = [map_leaves(function, item) for item in before]
+    if all(a is b for a, b in zip(after, before, strict=True)):
         return value
     if isinstance(value, dict):
-        return {key: map_tensors(function, item) for key, item in value.items()}
-    items = [map_tensors(function, item) for item in value]
-    return value._make(items) if hasattr(value, "_make") else type(value)(items)
+        return dict(zip(value, after, strict=True))
+    return value._make(after) if hasattr(value, "_make") else type(value)(after)
 
 
 def tensors_in(value: Any) -> list[Tensor]:
-    """The tensors that :func:`map_tensors` visits, in its order."""
+    """The tensors that :func:`map_leaves` visits, in its order."""
     if isinstance(value, dict):
         value = list(value.values())
     if isinstance(value, (list, tuple)):
@@ -45,23 +46,31 @@ def widened(x: Tensor) -> Tensor:
     return x.detach().to(dtype, copy=True, memory_format=torch.contiguous_format)
 
 
-def widened_callable(target: Callable[..., Any]) -> Callable[..., Any]:
-    """A float64 copy of a module, or of the one behind a method or a partial call. Anything else is as it was."""
-    if isinstance(target, partial):
-        return partial(
-            widened_callable(target.func), *map_tensors(widened, target.args), **map_tensors(widened, target.keywords)
-        )
-    if inspect.ismethod(target) and isinstance(target.__self__, nn.Module):
-        return partial(target.__func__, widened_callable(target.__self__))
-    if not isinstance(target, nn.Module):
-        return target
-    # deepcopy refuses a tensor that is part of a graph, such as the weight that weight_norm keeps.
-    computed = [x for part in target.modules() for x in tensors_in(vars(part)) if not x.is_leaf]
-    module = copy.deepcopy(target, {id(x): x.detach().clone() for x in computed}).double()
+def _widened_module(module: nn.Module) -> nn.Module:
+    # .double() misses tensors that are plain attributes, and deepcopy refuses those that are part of a graph.
+    registered = {id(x) for x in (*module.parameters(), *module.buffers())}
+    loose = [x for part in module.modules() for x in tensors_in(vars(part)) if id(x) not in registered]
+    module = copy.deepcopy(module, {id(x): widened(x) for x in loose}).double()
     for tensor in (*module.parameters(), *module.buffers()):
         if tensor.is_complex():
             tensor.data = widened(tensor)
     return module
+
+
+def isolated(value: Any) -> Any:
+    """A copy of a tensor, module or generator, in double precision; also of one behind a method or a partial call."""
+    if isinstance(value, Tensor):
+        return widened(value)
+    if isinstance(value, nn.Module):
+        return _widened_module(value)
+    if isinstance(value, (torch.Generator, random.Random)):
+        return copy.deepcopy(value)
+    if isinstance(value, partial):
+        function, args, keywords = map_leaves(isolated, (value.func, value.args, value.keywords))
+        return partial(function, *args, **keywords)
+    if inspect.ismethod(value) and isinstance(value.__self__, nn.Module):
+        return partial(value.__func__, isolated(value.__self__))
+    return value
 
 
 @contextmanager

@@ -68,20 +68,23 @@ class Resample(TableModule):
 
     def forward(self, waveform: Tensor) -> Tensor:
         """Resample ``(..., time)``. With equal rates, ``waveform`` itself is returned."""
+        n_in, n_out = reduce_rates(self.orig_freq, self.new_freq)
+        if n_in == n_out:
+            return waveform
         kernel = self.kernel
         if kernel is None:
-            return waveform
-        return apply_kernel(waveform, kernel, self.orig_freq // self.gcd, self.new_freq // self.gcd)
+            raise ValueError("this module was built for equal rates, and has no kernel for others")
+        return apply_kernel(waveform, kernel, n_in, n_out)
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
-        stored, kernel = state_dict.get(prefix + "kernel"), self._tables().get("kernel")
+        stored, kernel = state_dict.get(prefix + "kernel"), self.kernel
         if isinstance(stored, Tensor) and kernel is not None:
-            n_in, n_out = self.orig_freq // self.gcd, self.new_freq // self.gcd
+            n_in, n_out = reduce_rates(self.orig_freq, self.new_freq)
             compact, dense = (n_out, 2 * self.width), (n_out, 1, n_in + 2 * self.width)
             if stored.shape == dense:
                 stored = state_dict[prefix + "kernel"] = _compacted(stored, n_in, self.width)
             if stored.shape in (compact, dense) and stored.shape != kernel.shape:
-                self.kernel = kernel.new_empty(stored.shape)
+                kernel.data = kernel.new_empty(stored.shape)
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
 

@@ -2,14 +2,14 @@
 
 from torch import Tensor, nn
 
-from sonograd.functional._volume import amplify, amplitude_ratio, check_fade, fade
+from sonograd.functional._volume import amplify, check_fade, check_gain, fade
 
 
 class Vol(nn.Module):
     """Change the volume. A sample that is clipped gets no gradient.
 
     Args:
-        gain: The change; not negative, unless it is in decibels.
+        gain: The change; not negative, unless it is in decibels. A parameter is trained.
         gain_type: ``"amplitude"`` or ``"power"`` for a ratio of those, or ``"db"``.
         clamp: Clip the result to [-1, 1].
 
@@ -21,14 +21,14 @@ class Vol(nn.Module):
 
     def __init__(self, gain: float, gain_type: str = "amplitude", *, clamp: bool = True) -> None:
         super().__init__()
-        amplitude_ratio(gain, gain_type)  # for its checks
-        self.gain = float(gain)
+        check_gain("gain", gain, gain_type)
+        self.gain = gain if isinstance(gain, Tensor) else float(gain)
         self.gain_type = gain_type
         self.clamp = clamp
 
     def forward(self, waveform: Tensor) -> Tensor:
         """Scale ``(..., time)``."""
-        return amplify(waveform, amplitude_ratio(self.gain, self.gain_type), self.clamp)
+        return amplify(waveform, self.gain, self.gain_type, self.clamp)
 
 
 class Fade(nn.Module):

@@ -1,8 +1,8 @@
 """The product of a signal and the banded matrix that a resampling kernel stands for; see ``_design.sinc``.
 
 The band is cut into dense *blocks*, each for a run of neighbouring outputs and the inputs that they reach. Matrix
-products are fast, need memory only in proportion to the band, and unlike convolutions are neither rounded to TF32 nor
-left to choose an algorithm with atomics.
+products are fast, need memory only in proportion to the band, and unlike convolutions are by default neither rounded
+to TF32 nor left to choose an algorithm with atomics.
 """
 
 import torch
@@ -18,7 +18,8 @@ def _choose_run(n_taps: int, n_in: int, n_out: int) -> tuple[int, int]:
     least = max(n_taps * n_out // n_in, 24)
     if n_out <= 2 * least:
         # Three blocks to a period keep the inputs of one block apart from period to period, so they need no copy.
-        periods = (least + n_out - 1) // n_out
+        # Each repeat copies the kernel, which a very long one is not worth.
+        periods = min((least + n_out - 1) // n_out, max((1 << 16) // (n_taps * n_out), 1))
         return periods * n_out, 3 * periods
     for run in range(least, 2 * least + 2):
         if n_out % run == 0:
@@ -30,7 +31,10 @@ def _shifted_rows(rows: Tensor, which: Tensor, shifts: Tensor, span: int) -> Ten
     """Each of ``rows[which]``, moved to the right by its shift within ``span`` columns of zeros."""
     room = span - rows.shape[1]
     line = pad(pad(rows, room, 0, "constant").flatten(), 0, room, "constant")
-    return take(line.unfold(0, span, 1), 0, which * span + room - shifts)
+    begins = which * span + room - shifts
+    if rows.requires_grad:  # the gradient of the view below would be as large as all of its overlapping rows
+        return take(line, 0, (begins[:, None] + torch.arange(span, device=rows.device)).flatten())
+    return take(line.unfold(0, span, 1), 0, begins)
 
 
 def interpolate_reference(signal: Tensor, kernel: Tensor, n_in: int, n_out: int, length: int) -> Tensor:
@@ -64,7 +68,8 @@ def interpolate_reference(signal: Tensor, kernel: Tensor, n_in: int, n_out: int,
             -1, n_blocks, span
         )
     products = matmul(inputs.transpose(0, 1), blocks.transpose(1, 2))
-    by_row = products.unfold(1, n_periods, n_periods + n_spare).permute(1, 3, 0, 2)
+    by_row = pad(products.reshape(n_blocks, -1), 0, n_spare * run, "constant").reshape(n_blocks, n_rows, -1, run)
+    by_row = by_row.narrow(2, 0, n_periods).permute(1, 2, 0, 3)
     return by_row.reshape(n_rows, n_periods, -1).narrow(2, 0, n_out).reshape(n_rows, -1).narrow(1, 0, length)
 
 
