@@ -10,7 +10,7 @@ import sonograd
 from sonograd._kernels import dispatch
 from sonograd.cli._errors import checked_backend, first_line
 
-_PACKAGES = ("numpy", "numba", "soundfile", "cuda-bindings", "matplotlib")
+_PACKAGES = ("numpy", "numba", "soundfile", "av", "cuda-bindings", "matplotlib")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,1 +1,1 @@
-"""Behind ``sonograd.load`` and ``sonograd.save``. soundfile is imported on first use, so the rest works without it."""
+"""Behind ``sonograd.load``, ``info`` and ``save``. soundfile and PyAV are imported on first use."""

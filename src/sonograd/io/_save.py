@@ -3,7 +3,6 @@
 import io
 import os
 import warnings
-from pathlib import Path
 from typing import BinaryIO, cast
 
 import torch
@@ -12,6 +11,7 @@ from torch import Tensor
 from sonograd._core.checks import check_integer, check_number, check_tensor
 from sonograd.io._encodings import Subtype, choose
 from sonograd.io._files import File, check_backend, describe, path_of
+from sonograd.io._replace import replace
 
 #: Frames in one write. The Vorbis encoder puts each write on its stack, which a long one overflows.
 _BLOCK = 2**15
@@ -42,6 +42,25 @@ def _check_storable(frames: Tensor, sample_rate: int, format: str, subtype: Subt
         raise ValueError(f"sample_rate must be at most 200000 for Vorbis, but got {sample_rate}")
     if n_frames == 0 and (format in ("FLAC", "MP3") or subtype.name == "OPUS"):
         raise ValueError(f"src must have at least one sample for {format}, but got none")
+    # Their sizes have 32 bits, and the header needs some room too.
+    if format in ("WAV", "AIFF") and frames.numel() * (subtype.bits or 0) // 8 > 2**32 - 2**14:
+        raise ValueError(f"src must take less than 4 GiB for {format}; rf64, w64, caf and flac hold more")
+
+
+def _check_levels(frames: Tensor, subtype: Subtype, name: str) -> None:
+    """Refuse NaN and infinity, and warn of samples that will be clipped."""
+    if not frames.is_floating_point() or frames.numel() == 0:
+        return
+    # Both are NaN if any sample is.
+    peak = max(-float(frames.min()), float(frames.max()))
+    if not peak <= torch.finfo(torch.float64 if subtype.name == "DOUBLE" else torch.float32).max:
+        raise ValueError(f"src must be finite to be saved to {name}, but holds NaN or infinity")
+    if peak > 1 and subtype.encoding != "PCM_F":
+        warnings.warn(
+            f"clipping {int((frames.abs() > 1).sum())} samples in {name}: the peak is {peak:.7g}, and full scale is 1; "
+            "scale src down, or save WAV with encoding='PCM_F'",
+            stacklevel=3,
+        )
 
 
 def _encoded(block: Tensor, subtype: Subtype) -> Tensor:
@@ -51,10 +70,8 @@ def _encoded(block: Tensor, subtype: Subtype) -> Tensor:
         samples = (samples - 128 * (block.dtype == torch.uint8)) / 2 ** (8 * block.element_size() - 1)
     if subtype.encoding == "PCM_F":
         return samples
-    if not samples.isfinite().all():
-        raise ValueError("src must be finite, but holds NaN or infinity, which only encoding='PCM_F' can store")
     if subtype.bits is None:
-        return samples
+        return samples.clamp(-1, 1)
     bits = 16 if subtype.encoding in ("ULAW", "ALAW") else subtype.bits
     full_scale = 1 << (bits - 1)
     codes = (samples * full_scale).round().clamp(-full_scale, full_scale - 1)
@@ -90,7 +107,8 @@ def save(
     """Write an audio file.
 
     By default a WAV file stores the tensor's own type, SPHERE 32 bits, and the other lossless formats 16 bits. Integer
-    encodings round to the nearest step and clip at full scale. The file is not touched until encoding has succeeded.
+    encodings round to the nearest step. All but floats clip at full scale, with a warning. NaN and infinity are
+    refused. A file that exists is replaced only once the new one is whole.
 
     Args:
         uri: A path, or a file object in binary mode.
@@ -99,8 +117,9 @@ def save(
         sample_rate: Samples per second.
         channels_first: Whether two axes are ``(channel, time)`` or ``(time, channel)``.
         format: ``"wav"``, ``"flac"``, ``"ogg"``, ``"opus"``, ``"mp3"``, ``"sph"``, ``"aiff"``, ``"au"``, ``"caf"``,
-            ``"rf64"`` or ``"w64"``. By default the path's extension decides.
+            ``"nist"``, ``"rf64"`` or ``"w64"``. By default the path's extension decides.
         encoding: ``"PCM_S"``, ``"PCM_U"``, ``"PCM_F"``, ``"ULAW"`` or ``"ALAW"``, as far as the format has them.
+            Ogg takes ``"VORBIS"`` or ``"OPUS"``.
         bits_per_sample: 8, 16, 24, 32 or 64, as far as the format and the encoding have them.
         buffer_size: Has no effect.
         backend: Has no effect.
@@ -123,6 +142,7 @@ def save(
     format, subtype = choose(format, encoding, bits_per_sample, src.dtype)
     _check_storable(frames, sample_rate, format, subtype)
     level = _compression_level(compression, format, subtype)
+    _check_levels(frames, subtype, describe(uri))
 
     content, n_channels = io.BytesIO(), frames.shape[1]
     try:
@@ -138,4 +158,4 @@ def save(
     if path is None:
         cast(BinaryIO, uri).write(content.getvalue())
     else:
-        Path(path).write_bytes(content.getbuffer())
+        replace(path, content.getbuffer())

@@ -86,6 +86,8 @@ def test_load_names_the_file_that_it_cannot_read(tmp_path):
         ({"frame_offset": -1}, ValueError, "frame_offset must be at least 0, but got -1"),
         ({"num_frames": 1.5}, TypeError, "num_frames must be an integer, but got 1.5"),
         ({"backend": "vlc"}, ValueError, "backend must be one of .* but got 'vlc'"),
+        ({"max_bytes": 0}, ValueError, "max_bytes must be at least 1, but got 0"),
+        ({"uri": io.StringIO()}, TypeError, "but got a file in text mode"),
         ({"uri": 3}, TypeError, "uri must be a path or a binary file object, but got int"),
     ],
 )
@@ -119,9 +121,10 @@ def test_wav_keeps_every_dtype_exactly(dtype, tmp_path):
         ("a.flac", {"bits_per_sample": 8}, "PCM_S8", 1e-2),
         ("a.bin", {"format": "flac", "bits_per_sample": 24, "compression": 8}, "PCM_24", 2e-7),
         ("a.sph", {}, "PCM_32", 1e-7),
-        *((f"a.{extension}", {}, "PCM_16", 3e-5) for extension in ("aif", "au", "caf", "rf64", "w64")),
+        *((f"a.{extension}", {}, "PCM_16", 3e-5) for extension in ("aif", "au", "caf", "nis", "rf64", "w64")),
         ("a.ogg", {}, "VORBIS", 0.1),
         ("a.opus", {}, "OPUS", 0.1),
+        ("a.ogg", {"encoding": "opus"}, "OPUS", 0.1),
         ("a.mp3", {}, "MPEG_LAYER_III", 0.1),
     ],
 )
@@ -135,10 +138,21 @@ def test_formats_and_encodings(name, options, subtype, tolerance, tmp_path):
 
 def test_integer_encodings_round_and_clip(tmp_path):
     src = torch.tensor([2.0, -2.0, 0.6 / 32768, -0.4 / 32768])
-    sonograd.save(tmp_path / "a.wav", src, 8000, bits_per_sample=16)
+    with pytest.warns(UserWarning, match=r"clipping 2 samples in .*a\.wav': the peak is 2,"):
+        sonograd.save(tmp_path / "a.wav", src, 8000, bits_per_sample=16)
     assert sonograd.load(tmp_path / "a.wav", normalize=False)[0].tolist() == [[32767, -32768, 1, 0]]
-    sonograd.save(tmp_path / "a.wav", src, 8000, encoding="ULAW")
+    with pytest.warns(UserWarning, match="clipping 2 samples"):
+        sonograd.save(tmp_path / "a.wav", src, 8000, encoding="ULAW")
     assert_near(sonograd.load(tmp_path / "a.wav")[0][0], src.clamp(-1, 1), 0.03)
+
+
+@pytest.mark.parametrize("format", ["flac", "ogg", "opus", "mp3"])
+def test_only_samples_past_full_scale_are_warned_of(format):
+    loud, clipped = io.BytesIO(), io.BytesIO()
+    with pytest.warns(UserWarning, match="clipping"):
+        sonograd.save(loud, 1e30 * _tone(), 16000, format=format)
+    sonograd.save(clipped, (1e30 * _tone()).clamp(-1, 1), 16000, format=format)
+    assert torch.equal(*(sonograd.load(io.BytesIO(file.getvalue()))[0] for file in (loud, clipped)))
 
 
 def test_pcm_is_scaled_for_a_floating_encoding():
@@ -169,6 +183,10 @@ def test_a_long_ogg_file_and_its_quality(tmp_path):
         ({"src": torch.zeros(1, 1, 9)}, ValueError, r"src must have the shape .* but got \[1, 1, 9\]"),
         ({"src": torch.zeros(9, dtype=torch.int64)}, ValueError, "src must be floating-point, .* but got torch.int64"),
         ({"src": torch.full((9,), torch.nan), "bits_per_sample": 16}, ValueError, "src must be finite"),
+        ({"src": torch.tensor([0, torch.nan, 0])}, ValueError, "src must be finite"),
+        ({"src": torch.tensor([0, torch.nan]).double(), "format": "ogg"}, ValueError, "src must be finite"),
+        ({"src": torch.tensor([0, -torch.inf]).half()}, ValueError, "src must be finite"),
+        ({"src": torch.zeros(1).expand(2**30)}, ValueError, "less than 4 GiB for WAV; rf64"),
         ({"src": torch.zeros(8000, 2)}, ValueError, "1 to 1024 channels for WAV, but got 8000; is channels_first"),
         ({"src": torch.zeros(256, 2), "format": "ogg"}, ValueError, "1 to 255 channels for OGG, but got 256"),
         ({"sample_rate": 200001, "format": "ogg"}, ValueError, "at most 200000 for Vorbis, but got 200001"),

@@ -1,0 +1,174 @@
+"""The first decoder: libsndfile, through soundfile."""
+
+import functools
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from sonograd.io import _containers, _flac, _mp3, _ogg
+from sonograd.io._decoder import Block, Decoder, UndecodableError
+from sonograd.io._encodings import describe_subtype
+from sonograd.io._source import Cursor, Source
+
+#: Samples in one read, over all channels.
+_BLOCK = 2**16
+
+#: The length that libsndfile reports when a header gives none.
+_UNKNOWN_LENGTH = 2**63 - 1
+
+#: libsndfile's code for "does not exist", which it also gives for an MP3 file that holds no audio.
+_BAD_FILE = 7
+
+#: The most frames in an Ogg Vorbis page: 255 packets, each of half a block of 8192.
+_VORBIS_PAGE = 255 * 4096
+
+
+@functools.cache
+def _sound_file() -> Any:
+    """``SoundFile`` without its seek after each read, which garbles MP3 and fails on FLAC of unset length."""
+    import soundfile
+
+    return type("SoundFile", (soundfile.SoundFile,), {"seekable": lambda self: False})
+
+
+class _Overstated(Cursor):
+    """Claims to be far longer than it is.
+
+    Without a count of frames, libsndfile divides an MP3 file's size by its first bit rate, and stops reading at that
+    estimate. Bit rates differ by less than 64 times, so this way the audio ends first.
+    """
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self._end = 64 * source.size + 128
+
+    def read(self, count: int) -> bytes:
+        # The decoder looks for a tag in the last 128 bytes, and will not seek if it cannot read them.
+        return bytes(count) if self._position == self._end - 128 else super().read(count)
+
+
+class Libsndfile(Decoder):
+    """Seeks as close to the wanted frames as gives the same samples as reading from the start."""
+
+    def __init__(self, source: Source) -> None:
+        import soundfile
+
+        if _containers.is_unfinished_wav(source):
+            raise UndecodableError("its header was never finished")
+        mp3 = _mp3.length(source)
+        if mp3.goes_on or _ogg.has_several_streams(source):  # it would stop after the first without a word
+            raise UndecodableError("it holds several streams")
+        self._source, self._error, self._is_overstated = source, soundfile.LibsndfileError, mp3.is_uncounted
+        self._file = file = self._open()
+        self._is_fresh = True
+        self.sample_rate, self.n_channels, self._frames = file.samplerate, file.channels, int(file.frames)
+        self.encoding, self.bits_per_sample = describe_subtype(file.format, file.subtype)
+        self.is_wav = file.format in ("WAV", "WAVEX", "RF64")
+        self._can_seek = soundfile.SoundFile.seekable(file)  # codecs such as GSM cannot
+        self._is_mpeg = file.subtype.startswith("MPEG")
+        self._is_plain = self.encoding in ("PCM_S", "PCM_U", "PCM_F", "ULAW", "ALAW")
+        if not self._is_overstated and self._frames != _UNKNOWN_LENGTH:
+            # Some MP3 encoders count the packet that holds the count.
+            self.promised = self._frames - _mp3.PACKET * (self._is_mpeg and not mp3.lacks_bytes)
+
+    def _open(self) -> Any:
+        source = self._source
+        handle: int | Cursor = _Overstated(source) if self._is_overstated else Cursor(source)
+        if source.descriptor is not None and not self._is_overstated:  # spares a call to Python for each few kB
+            source.rewind()
+            handle = os.dup(source.descriptor)
+        try:
+            return _sound_file()(handle)
+        except self._error as error:
+            reason = "Format not recognised" if error.code == _BAD_FILE else error.error_string
+            raise UndecodableError(reason) from error
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _seek(self, position: int) -> bool:
+        """Start anew from ``position``. A decoder that has been used keeps state, and one that failed stays broken."""
+        if not self._is_fresh:
+            self.close()
+            self._file = self._open()
+        self._is_fresh = False
+        with suppress(self._error):
+            return position == 0 or bool(self._file.seek(position) == position)
+        return False
+
+    def _landing(self, start: int) -> int:
+        """Where to seek for the frames from ``start`` on. Those in between are decoded and dropped."""
+        if not self._can_seek:
+            return 0
+        if self.encoding == "VORBIS":  # within the last page, a seek lands some hundred frames off
+            return max(min(start, self._frames - _VORBIS_PAGE), 0)
+        if self._is_mpeg:
+            # A packet can borrow bits from up to 255 before it, and the filter bank rounds in a cycle of 16.
+            return max(start // (16 * _mp3.PACKET) - 17, 0) * 16 * _mp3.PACKET
+        if self.encoding == "OPUS":
+            return max(start - 2 * self.sample_rate, 0)
+        return start
+
+    def _read(self, count: int, dtype: str) -> Block:
+        """The next frames. If there are fewer than ``count``, there are no more."""
+        block = np.empty((count, self.n_channels), "int16" if dtype == "uint8" else dtype)
+        is_marked = not self._is_plain  # soundfile does not say how far a read got before it failed
+        if is_marked:
+            block.fill(np.nan)
+        try:
+            filled = len(self._file.read(out=block))
+        except self._error as error:
+            self.failure = error.error_string
+            filled = int((~np.isnan(block[:, -1])).sum()) if is_marked else 0
+        block = block if filled == count else block[:filled].copy()
+        return ((block >> 8) + 128).astype(np.uint8) if dtype == "uint8" else block
+
+    def _blocks_from(self, landing: int, start: int, stop: int, dtype: str) -> Iterator[Block]:
+        position, step = landing, max(_BLOCK // self.n_channels, 1)
+        # Plain samples take a byte or more each, so the file's size bounds what a header can make us allocate.
+        stride = max(step, self._source.size // self.n_channels) if self._is_plain else step
+        has_landed = self._seek(landing)
+        while has_landed and position < min(stop, self._frames):
+            is_wanted = position >= start
+            count = min(stride, stop - position) if is_wanted else min(step, start - position)
+            count = min(count, self._frames - position)
+            block = self._read(count, dtype)
+            position += len(block)
+            if is_wanted and len(block):
+                yield block
+            if len(block) < count or self.failure:
+                break
+        if position == landing > 0:  # the file ends before that, and only reading it can tell where
+            self.failure = None
+            yield from self._blocks_from(0, start, stop, dtype)
+        elif position < stop:
+            self.end = position
+
+    def is_longer_than(self, n_frames: int) -> bool:
+        if self._frames <= n_frames or not self._can_seek:
+            return self._frames > n_frames
+        # In FLAC, a seek that is steered by a wrong length may fail, or decode all on the way.
+        if self.encoding == "FLAC" and (least := _flac.least_frames(self._source)) is not None:
+            return least > n_frames
+        with suppress(self._error):
+            return self._seek(n_frames) and len(self._file.read(1)) == 1
+        return False
+
+    def blocks(self, start: int, stop: int, dtype: str) -> Iterator[Block]:
+        if start >= self._frames:
+            self.count()
+            return iter(())
+        landing = self._landing(start)
+        if self.encoding == "OPUS" and landing > 0:
+            before_end = ((self._frames - position) / self.sample_rate for position in (landing, start))
+            landing = landing if _ogg.opus_forgets(self._source, *before_end) else 0
+        return self._blocks_from(landing, start, stop, dtype)
+
+    def count(self) -> int:
+        landing = self._landing(max(self.promised - 1, 0))
+        for _ in self._blocks_from(landing, _UNKNOWN_LENGTH, _UNKNOWN_LENGTH, "float32"):
+            pass
+        return self.end or 0

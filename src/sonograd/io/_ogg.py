@@ -1,0 +1,70 @@
+"""What the pages of an Ogg file say, and libsndfile does not pass on."""
+
+from sonograd.io._source import Source
+
+# A page: "OggS", version, flags, time (8 bytes), serial number (4), page number (4), checksum (4), count of segments,
+# the length of each, and the segments. One of less than 255 bytes ends a packet.
+_HEADER = 27
+_LONGEST_PAGE = _HEADER + 255 + 255 * 255
+_CONTINUES_PACKET, _ENDS_STREAM = 1, 4
+
+
+def _last_page(source: Source) -> bytes:
+    """From the start of the last page to the end of the file."""
+    tail = source.read_at(max(source.size - 2 * _LONGEST_PAGE, 0), 2 * _LONGEST_PAGE)
+    start = tail.rfind(b"OggS\0")
+    return tail[start:] if start >= 0 else b""
+
+
+def _lengths(page: bytes) -> bytes:
+    return page[_HEADER : _HEADER + page[_HEADER - 1]]
+
+
+def _size(page: bytes) -> int:
+    return _HEADER + page[_HEADER - 1] + sum(_lengths(page))
+
+
+def _time(page: bytes) -> int:
+    """When the last packet that ends on this page ends, or -1 if none does."""
+    return int.from_bytes(page[6:14], "little", signed=True)
+
+
+def is_cut(source: Source) -> bool:
+    """Whether the last page is incomplete, or not marked as the last."""
+    page = _last_page(source)
+    return bool(page) and (len(page) < _HEADER or not page[5] & _ENDS_STREAM or _size(page) > len(page))
+
+
+def has_several_streams(source: Source) -> bool:
+    """Whether the last page has another serial number than the first."""
+    first = source.read_at(0, 18)
+    last = _last_page(source) if first.startswith(b"OggS") else b""
+    return len(last) >= 18 and last[14:18] != first[14:]
+
+
+def _is_celt(page: bytes) -> bool:
+    position, starts_packet = _HEADER + len(_lengths(page)), not page[5] & _CONTINUES_PACKET
+    for length in _lengths(page):
+        # The top bit of a packet is its mode. A shorter one is a pause, which the decoder fills from memory.
+        if starts_packet and (length < 3 or page[position : position + 1] < b"\x80"):
+            return False
+        position, starts_packet = position + length, length < 255
+    return True
+
+
+def opus_forgets(source: Source, first: float, last: float) -> bool:
+    """Whether Opus is in its CELT mode from ``first`` to ``last`` seconds before the end.
+
+    That mode soon forgets where decoding began. The speech mode may differ for good, by a percent of the signal.
+    """
+    final, has_one_stream = _last_page(source), source.read_at(46, 1) == b"\0"
+    if len(final) < _HEADER or not has_one_stream:
+        return False
+    position, (begin, end) = 0, (_time(final) - 48000 * seconds for seconds in (first, last))
+    while len(header := source.read_at(position, _HEADER + 255)) >= _HEADER and header.startswith(b"OggS"):
+        if _time(header) >= begin and not _is_celt(source.read_at(position, _size(header))):
+            return False
+        if _time(header) >= end:
+            return True
+        position += _size(header)
+    return False

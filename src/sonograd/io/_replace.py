@@ -1,0 +1,56 @@
+"""Writing a file so that it is either whole or as it was."""
+
+import os
+import stat
+from contextlib import suppress
+
+#: Names of files that are open already. Whoever holds one would not see a file put in its place.
+_DESCRIPTORS = ("/dev/fd/", "/dev/stdout", "/dev/stderr", "/proc/")
+
+
+def _inherit(path: str, old: os.stat_result) -> None:
+    """Take over the owner, group and permissions, as far as the user and the file system may."""
+    if hasattr(os, "chown"):
+        for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
+            with suppress(OSError):
+                os.chown(path, owner, group)
+    with suppress(OSError):
+        os.chmod(path, stat.S_IMODE(old.st_mode))
+
+
+def _write_beside(target: str, content: memoryview, old: os.stat_result | None) -> None:
+    if old is not None:
+        os.close(os.open(target, os.O_WRONLY))  # a rename would go past a file's write protection
+    draft = os.path.join(os.path.dirname(target), f".sonograd-{os.urandom(8).hex()}.tmp")
+    mode = 0o666 if old is None else 0o600
+    try:
+        with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, mode)) as file:
+            file.write(content)
+            if old is not None:  # after a power cut, the rename may have reached the disk before the content
+                file.flush()
+                os.fsync(file.fileno())
+        if old is not None:
+            _inherit(draft, old)
+        os.replace(draft, target)
+    except BaseException:
+        with suppress(OSError):
+            os.remove(draft)
+        raise
+
+
+def replace(path: str, content: memoryview) -> None:
+    """Write beside the file that ``path`` leads to, then rename. A device or a pipe is written to directly."""
+    try:
+        old = os.stat(path)
+    except FileNotFoundError:
+        old = None
+    try:
+        if old is not None and (not stat.S_ISREG(old.st_mode) or os.path.abspath(path).startswith(_DESCRIPTORS)):
+            with open(path, "wb") as file:
+                file.write(content)
+        else:
+            _write_beside(os.path.realpath(path), content, old)
+    except OSError as error:
+        if error.errno is None:
+            raise
+        raise OSError(error.errno, error.strerror, path) from None  # the caller has never heard of the draft
