@@ -10,8 +10,15 @@ import torch
 import sonograd
 
 ROOT = Path(__file__).parents[1]
-SPACES = (sonograd, sonograd.functional, sonograd.transforms, sonograd.losses, sonograd.testing)
-PUBLIC = {name: found for space in SPACES for name in space.__all__ if callable(found := getattr(space, name))}
+SPACES = (
+    sonograd,
+    sonograd.functional,
+    sonograd.transforms,
+    sonograd.compliance.kaldi,
+    sonograd.losses,
+    sonograd.testing,
+)
+PUBLIC = [(space, name) for space in SPACES for name in space.__all__ if callable(getattr(space, name))]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -21,11 +28,11 @@ def _in_a_new_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("name", PUBLIC)
-def test_docstring_example(name):
-    names = {"torch": torch, "sonograd": sonograd, **PUBLIC}
+@pytest.mark.parametrize(("space", "name"), PUBLIC, ids=lambda part: getattr(part, "__name__", part))
+def test_docstring_example(space, name):
+    names = {"torch": torch, "sonograd": sonograd, **vars(sonograd.functional), **vars(space)}
     failed, tried = doctest.DocTestRunner().run(
-        doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, names, name, None, None)
+        doctest.DocTestParser().get_doctest(getattr(space, name).__doc__, names, name, None, None)
     )
     assert tried > 0
     assert failed == 0

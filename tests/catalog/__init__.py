@@ -2,9 +2,10 @@
 
 import pytest
 
-from tests.catalog import features, losses, spectral, waveforms
+from tests.catalog import arrays, effects, features, filters, kaldi, losses, measurements, spectral, waveforms
 
-OPERATIONS = [*spectral.OPERATIONS, *features.OPERATIONS, *waveforms.OPERATIONS, *losses.OPERATIONS]
+FAMILIES = spectral, features, waveforms, filters, effects, arrays, measurements, kaldi, losses
+OPERATIONS = [operation for family in FAMILIES for operation in family.OPERATIONS]
 CASES = [case for operation in OPERATIONS for case in operation.cases]
 
 
@@ -23,5 +24,9 @@ def has_gradient(case):
     return not case.discrete
 
 
+def has_batch(case):
+    return case.has_batch
+
+
 def has_tables(case):
-    return case.is_module and bool(list(case.build().buffers()))
+    return case.is_module and not case.operation.has_state and bool(list(case.build().buffers()))

@@ -9,9 +9,12 @@ FEATURES = {"specgram": noise(2, 5, 6)}
 BY_FRAME = {"specgram": noise(2, 11, 2, time_axis=-2)}
 BINS = {"complex_specgrams": noise(2, 3, 6, complex=True)}
 MEL = {"melkwargs": {"n_fft": 16, "n_mels": 4}, "n_mfcc": 3}
+LINEAR = {"speckwargs": {"n_fft": 16}, "n_filter": 4, "n_lfcc": 3}
+MASKS = {"n_time_masks": 2, "time_mask_param": 3, "n_freq_masks": 1, "freq_mask_param": 4}
 
 PCM = Refusal({"waveform": torch.zeros(99, dtype=torch.int16)}, TypeError, r"int16; scale .* x.float\(\) / 2\*\*15")
 NO_RATE = Refusal({"sample_rate": 0}, ValueError, "sample_rate must be above 0, but got 0")
+NO_FILTERS = Refusal({"n_filter": 0}, ValueError, "n_filter must be at least 1, but got 0")
 INTEGERS = Refusal({"specgram": torch.ones(3, 4, dtype=torch.int32)}, TypeError, "specgram must be real and floating")
 BAD_DCT = [
     Refusal({"n_mfcc": 0}, ValueError, "n_mfcc must be at least 1, but got 0"),
@@ -156,6 +159,41 @@ OPERATIONS = [
         [*BAD_BINS, Refusal({"rate": float("inf")}, ValueError, "rate must be finite, but got inf")],
         at_zero="Zero; zero gradient",
         inert=("phase_advance",),
+    ),
+    Operation(
+        "transforms.LFCC",
+        [
+            Case("decibels", WAVEFORM, LINEAR),
+            Case("logarithm", WAVEFORM, LINEAR | {"log_lf": True, "f_min": 100.0, "f_max": 7000.0}),
+            Case("per item", {"waveform": noise(2, 24)}, LINEAR | {"per_item": True}, has_oracle=False),
+        ],
+        [
+            PCM,
+            Refusal({"dct_type": 3}, ValueError, "dct_type must be 2, but got 3"),
+            Refusal({"n_lfcc": 17}, ValueError, r"n_lfcc must be at most n_fft \(16\), but got 17"),
+            NO_FILTERS,
+        ],
+        at_zero="The floor; zero gradient",
+    ),
+    Operation(
+        "functional.linear_fbanks",
+        [Case("bank", {}, {"n_freqs": 33, "f_min": 50.0, "f_max": 3900.0, "n_filter": 6, "sample_rate": 8000})],
+        [NO_RATE, NO_FILTERS, Refusal({"f_max": 9.0}, ValueError, r"f_min must be below f_max \(9.0\), but got 50.0")],
+    ),
+    Operation(
+        "transforms.SpecAugment",
+        [
+            Case("mean", FEATURES, MASKS | {"iid_masks": False}, pools_batch=True),
+            Case("zero", FEATURES, MASKS | {"zero_masking": True, "p": 0.7}),
+            Case("per item", FEATURES, MASKS | {"per_item": True}, has_oracle=False),
+        ],
+        [
+            TOO_FLAT,
+            BAD_FRACTION,
+            Refusal({"n_time_masks": -1}, ValueError, "n_time_masks must be at least 0, but got -1"),
+        ],
+        at_zero="Linear",
+        keeps_dtype=True,
     ),
     Operation(
         "transforms.FrequencyMasking",

@@ -2,7 +2,7 @@
 
 import torch
 
-from tests.catalog.record import Case, Operation, Refusal, noise, positive
+from tests.catalog.record import CPU_AND_CUDA, Case, Operation, Refusal, noise, positive
 
 PAIR = {"input": noise(2, 1, 37), "target": noise(2, 1, 37)}
 STEREO = {"input": noise(2, 2, 21), "target": noise(2, 2, 21)}
@@ -50,15 +50,21 @@ OPERATIONS = [
     Operation(
         "losses.STFTLoss",
         [
-            Case("fused", PAIR, FUSED, kernel=True, pools_batch=True),
+            Case("fused", PAIR, FUSED, kernels=CPU_AND_CUDA, pools_batch=True),
             Case(
                 "fused, L2, sum",
                 PAIR,
                 FUSED | {"w_lin_mag": 0.5, "mag_distance": "L2", "reduction": "sum", "window": "hamming_window"},
-                kernel=True,
+                kernels=CPU_AND_CUDA,
                 pools_batch=True,
             ),
-            Case("fused, per item", STEREO, FUSED | {"per_item": True, "eps": 0.0}, kernel=True, has_oracle=False),
+            Case(
+                "fused, per item",
+                STEREO,
+                FUSED | {"per_item": True, "eps": 0.0},
+                kernels=CPU_AND_CUDA,
+                has_oracle=False,
+            ),
             Case("plain", PAIR, PLAIN | {"w_sc": 2.0, "w_lin_mag": 0.5}, pools_batch=True),
             Case("map", PAIR, PLAIN | {"reduction": "none", "w_lin_mag": 1.0}, pools_batch=True),
             Case("map, per item", PAIR, PLAIN | {"reduction": "none", "per_item": True}, has_oracle=False),
@@ -83,9 +89,9 @@ OPERATIONS = [
     Operation(
         "losses.MultiResolutionSTFTLoss",
         [
-            Case("fused", X_AND_Y, SEVERAL, kernel=True, pools_batch=True),
-            Case("fused, rows", X_AND_Y, SEVERAL | {"reduction": "none"}, kernel=True, has_oracle=False),
-            Case("partly fused", X_AND_Y, SEVERAL | {"fft_sizes": [32, 43]}, kernel=True, pools_batch=True),
+            Case("fused", X_AND_Y, SEVERAL, kernels=CPU_AND_CUDA, pools_batch=True),
+            Case("fused, rows", X_AND_Y, SEVERAL | {"reduction": "none"}, kernels=CPU_AND_CUDA, has_oracle=False),
+            Case("partly fused", X_AND_Y, SEVERAL | {"fft_sizes": [32, 43]}, kernels=CPU_AND_CUDA, pools_batch=True),
             Case("mel", X_AND_Y, SEVERAL | MEL | {"n_bins": [3, 5], "per_item": True}, has_oracle=False),
         ],
         [

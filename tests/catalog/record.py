@@ -9,6 +9,8 @@ import torch
 
 import sonograd
 
+CPU, CPU_AND_CUDA = ("cpu",), ("cpu", "cuda")
+
 
 @dataclass(frozen=True)
 class Input:
@@ -20,7 +22,9 @@ class Input:
     complex: bool = False
     #: A "signal" scales with the audio, a "side" input has a batch axis too, and a "table" serves the whole batch.
     role: str = "signal"
-    time_axis: int = -1
+    #: The axis that grows with the clip, if any does.
+    time_axis: int | None = -1
+    is_integer: bool = False
 
     def draw(self, generator, dtype, device):
         wide = torch.complex128 if self.complex else torch.float64
@@ -38,6 +42,18 @@ def positive(*shape, **traits):
     return Input(shape, lambda u: 0.1 + u, **traits)
 
 
+def near(values):
+    """Coefficients within 2% of ``values``."""
+    centre = torch.tensor(values, dtype=torch.float64)
+    return Input(centre.shape, lambda u: centre * (0.98 + 0.04 * u), role="table")
+
+
+def integers(values, dtype=torch.int64):
+    """Lengths or labels."""
+    fixed = torch.tensor(values, dtype=dtype)
+    return Input(fixed.shape, lambda u: fixed.clone(), role="side", time_axis=None, is_integer=True)
+
+
 @dataclass(frozen=True)
 class Case:
     """One way to call an operation."""
@@ -49,8 +65,9 @@ class Case:
     options: dict = field(default_factory=dict)
     #: The other arguments of a module's ``forward``.
     call_options: dict = field(default_factory=dict)
-    #: Whether a fused kernel serves the call.
-    kernel: bool = False
+    #: The kinds of device on which a fused kernel serves the call.
+    kernels: tuple[str, ...] = ()
+    has_batch: bool = True
     #: Whether an item's result depends on the others, as it does in torchaudio or auraloss.
     pools_batch: bool = False
     #: Whether torchaudio or auraloss can make the same call.
@@ -62,6 +79,10 @@ class Case:
     surrogate: bool = False
     #: Whether the result's shape depends on the values.
     reads_values: bool = False
+    #: Whether the whole Jacobian is too large to check, so that random projections of it must do.
+    is_large: bool = False
+    #: Whether the result is a Python object and not a tensor.
+    is_python: bool = False
     operation: "Operation | None" = None
 
     def __str__(self):
@@ -69,7 +90,7 @@ class Case:
 
     @property
     def is_module(self):
-        return isinstance(self.operation.find(), type)
+        return isinstance(found := self.operation.find(), type) and issubclass(found, torch.nn.Module)
 
     @property
     def is_loss(self):
@@ -97,8 +118,17 @@ class Case:
         return found(**self.options).to(device, dtype) if self.is_module else found
 
     def bind(self, target):
-        """``target`` as a function of the tensors alone."""
-        return partial(target, **(self.call_options if self.is_module else self.options))
+        """``target`` as a function from the tensors alone to one tensor."""
+        call, output = partial(target, **(self.call_options if self.is_module else self.options)), self.operation.output
+        return call if output is None else lambda **tensors: call(**tensors)[output]
+
+    def floating(self, tensors):
+        """Those of ``tensors`` that can have a gradient."""
+        return {name: x for name, x in tensors.items() if not self.inputs[name].is_integer}
+
+    def partly_applied(self, target, tensors):
+        """``run`` as a function of the floating tensors."""
+        return lambda values: self.run(target, tensors | values)
 
     def run(self, target, tensors):
         """The result, with any random draws the same each time."""
@@ -106,11 +136,11 @@ class Case:
         return self.bind(target)(**tensors)
 
     def run_with_gradients(self, target, tensors):
-        """The result, followed by the gradient of each tensor under a fixed random weighting of it."""
+        """The result, followed by the gradient of each floating tensor under a fixed random weighting of it."""
         if self.discrete:
             return [self.run(target, tensors)]
-        leaves = {name: x.detach().requires_grad_() for name, x in tensors.items()}
-        result = self.run(target, leaves)
+        leaves = {name: x.detach().requires_grad_() for name, x in self.floating(tensors).items()}
+        result = self.run(target, tensors | leaves)
         gradients = torch.autograd.grad(result, list(leaves.values()), weighting(result), materialize_grads=True)
         return [result.detach(), *gradients]
 
@@ -145,6 +175,16 @@ class Operation:
     #: Arguments and tables that cannot affect the result.
     inert: tuple[str, ...] = ()
     tolerance: float = 1e-5
+    #: Which of several results the tests look at.
+    output: int | None = None
+    #: Whether the name is torchaudio's or auraloss's.
+    is_borrowed: bool = True
+    #: Whether there may be more axes than one for the batch.
+    has_leading_axes: bool = True
+    #: Whether the buffers are state, and not tables.
+    has_state: bool = False
+    #: Whether a call waits for the device.
+    waits: bool = False
 
     def __post_init__(self):
         self.cases = [replace(case, operation=self) for case in self.cases]

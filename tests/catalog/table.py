@@ -7,7 +7,7 @@ HEAD = """\
 
 <!-- Generated: python -m tests.catalog.table > docs/gradients.md -->
 
-"Yes" means that the whole Jacobian agrees with finite differences in float64, for each floating or complex tensor
+"Yes" means that the Jacobian agrees with finite differences in float64, for each floating or complex tensor
 argument. The [contract](contract.md#floors-and-kinks) gives the floors, and [Kernels](kernels.md) when a kernel runs.
 
 | Operation | First order | Second order | Forward mode | At zero | Kernel |
@@ -17,17 +17,17 @@ argument. The [contract](contract.md#floors-and-kinks) gives the floors, and [Ke
 def _row(operation):
     cases = [case for case in operation.cases if case.inputs]
     if not cases:
-        verdict = "No tensor input"
+        verdict = "Does not apply"
     elif any(case.has_true_gradient for case in cases):
         verdict = "Floating input" if any(case.discrete for case in cases) else "Yes"
     else:
         verdict = "Straight-through" if any(case.surrogate for case in cases) else "Discrete"
-    kernel = "CPU, CUDA" if any(case.kernel for case in cases) else "No"
+    kernel = ", ".join(sorted({kind.upper() for case in cases for kind in case.kernels})) or "No"
     return f"| `{operation.name}` | {verdict} | {verdict} | {verdict} | {operation.at_zero} | {kernel} |"
 
 
 def page():
-    operations = sorted(OPERATIONS, key=lambda each: ("tfl".index(each.name[0]), each.name.lower()))
+    operations = sorted(OPERATIONS, key=lambda each: ("tfcl".index(each.name[0]), each.name.lower()))
     return "\n".join([HEAD, *map(_row, operations)]) + "\n"
 
 

@@ -1,6 +1,7 @@
 """Signatures, attributes, checkpoints, values and gradients are those of torchaudio and auraloss."""
 
 import inspect
+from operator import attrgetter
 from types import SimpleNamespace
 
 import pytest
@@ -11,18 +12,31 @@ from tests.catalog import CASES, OPERATIONS
 from tests.measures import assert_near
 
 torchaudio, auraloss, _ = map(pytest.importorskip, ("torchaudio", "auraloss", "librosa"))  # auraloss's mel is librosa's
-ORACLE = SimpleNamespace(functional=torchaudio.functional, transforms=torchaudio.transforms, losses=auraloss.freq)
-COMPARABLE = [case for case in CASES if case.has_oracle]
+ORACLE = SimpleNamespace(**vars(torchaudio), losses=auraloss.freq)
+COMPARABLE = [case for case in CASES if case.has_oracle and not case.is_python]
 
 
 def _parameters(function):
     return [(each.name, each.default, each.kind) for each in inspect.signature(function).parameters.values()]
 
 
-@pytest.mark.parametrize("operation", OPERATIONS, ids=lambda operation: operation.name)
+@pytest.mark.parametrize("space", ["functional", "transforms", "compliance.kaldi"])
+def test_no_name_is_missing(space):
+    assert set(attrgetter(space)(torchaudio).__all__) <= set(attrgetter(space)(sonograd).__all__)
+
+
+@pytest.mark.parametrize("name", ["load", "save"])
+def test_signatures_of_loading_and_saving(name):
+    want = _parameters(getattr(torchaudio, name))
+    assert _parameters(getattr(sonograd, name))[: len(want)] == want
+
+
+@pytest.mark.parametrize(
+    "operation", [each for each in OPERATIONS if each.is_borrowed], ids=lambda operation: operation.name
+)
 def test_signatures_only_add_options_at_the_end(operation):
     ours, theirs = operation.find(), operation.find(ORACLE)
-    for a, b in [(ours, theirs), *([(ours.forward, theirs.forward)] if isinstance(ours, type) else [])]:
+    for a, b in [(ours, theirs), *([(ours.forward, theirs.forward)] if operation.cases[0].is_module else [])]:
         got, want = _parameters(a), _parameters(b)
         assert got[: len(want)] == want
         assert all(default in (None, False) or name == "clamp" for name, default, _ in got[len(want) :])
@@ -42,6 +56,12 @@ def test_attributes_and_checkpoints(case):
     assert ours.state_dict().keys() == theirs.state_dict().keys()
     ours.load_state_dict(case.build(library=ORACLE).state_dict(), strict=True)
     assert all(map(torch.equal, ours.double().buffers(), case.build(dtype=torch.float64).buffers()))
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if case.is_python], ids=str)
+def test_values_that_are_not_tensors(case):
+    got, want = (case.run(case.build(library=library), {}) for library in (sonograd, ORACLE))
+    assert got == pytest.approx(want, rel=1e-14) if isinstance(want, float) else repr(got) == repr(want)
 
 
 @pytest.mark.parametrize("case", COMPARABLE, ids=str)

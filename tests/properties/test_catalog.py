@@ -1,5 +1,6 @@
 """The catalog is complete, and what it says of kernels is true."""
 
+from operator import attrgetter
 from pathlib import Path
 
 import sonograd
@@ -9,8 +10,8 @@ from tests.measures import Recorder, assert_near
 
 
 def test_every_export_has_a_record():
-    spaces = ("functional", "transforms", "losses")
-    exports = [f"{space}.{name}" for space in spaces for name in getattr(sonograd, space).__all__]
+    spaces = ("functional", "transforms", "compliance.kaldi", "losses")
+    exports = [f"{space}.{name}" for space in spaces for name in attrgetter(space)(sonograd).__all__]
     assert sorted(operation.name for operation in OPERATIONS) == sorted(exports)
 
 
@@ -27,7 +28,8 @@ def test_kernels_run_where_promised_and_agree_with_the_reference(case, device):
         got = case.run_with_gradients(target, tensors)
     with sonograd.backend("reference"), Recorder() as plain:
         want = case.run_with_gradients(target, tensors)
-    assert {name.rpartition("_")[2] for name in fused.kernels} == ({"forward", "backward"} if case.kernel else set())
+    passes = {"forward"} if "log_probs" in case.inputs else {"forward", "backward"}  # a path has no gradient
+    assert {name.rpartition("_")[2] for name in fused.kernels} == (passes if device.type in case.kernels else set())
     assert not plain.kernels
     for a, b in zip(got, want, strict=True):
         assert_near(a, b, case.tolerance)

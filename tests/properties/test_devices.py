@@ -1,5 +1,7 @@
 """Tables follow ``.to()``, and nothing else moves. The meta device, which has no values to wait for, plays a GPU."""
 
+from functools import partial
+
 import pytest
 import torch
 
@@ -31,10 +33,10 @@ def test_a_module_left_behind_says_how_to_move_it(case, other):
         case.run(case.build(), case.draw(other))
 
 
-@for_cases(lambda case: len(case.inputs) > 1)
+@for_cases(lambda case: sum(bool(recipe.shape) for recipe in case.inputs.values()) > 1)  # a number needs no move
 @pytest.mark.parametrize("other", OTHER_DEVICES)
 def test_an_argument_left_behind_is_not_moved(case, other):
-    *_, last = case.inputs
+    *_, last = (name for name, recipe in case.inputs.items() if recipe.shape)
     with pytest.raises(RuntimeError, match=rf"is on {other}, but {last} is on cpu; .*{last}.to\('{other}'\)"):
         case.run(case.build(other), case.draw(other) | {last: case.draw()[last]})
 
@@ -59,9 +61,10 @@ def test_a_module_built_on_meta_is_filled_when_it_gets_memory(case, device):
 
 @pytest.mark.gpu
 @pytest.mark.filterwarnings("ignore:Synchronization debug mode")
-@for_cases(has_gradient, is_static)
+@for_cases(has_gradient, is_static, lambda case: not case.operation.waits)
 def test_nothing_waits_for_the_gpu(case):
-    target, tensors = case.build("cuda"), {name: x.requires_grad_() for name, x in case.draw("cuda").items()}
+    target, tensors = case.build("cuda"), case.draw("cuda")
+    leaves = [x.requires_grad_() for x in case.floating(tensors).values()]
     case.run_with_gradients(target, tensors)
     torch.cuda.set_sync_debug_mode("error")
     try:
@@ -69,7 +72,11 @@ def test_nothing_waits_for_the_gpu(case):
         result.backward(torch.ones_like(result))
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    assert all(x.grad.is_cuda for x in tensors.values())
+    assert all(x.grad.is_cuda for x in leaves)
+
+
+def _drawn_on_the_cpu(draw, *args, device="cpu", **kwargs):
+    return draw(*args, **kwargs).to(device)
 
 
 @pytest.mark.gpu
@@ -77,7 +84,7 @@ def test_nothing_waits_for_the_gpu(case):
 def test_a_gpu_agrees_with_the_cpu(case, monkeypatch):
     target, tensors = case.build("cuda"), case.draw("cuda")
     want = case.run_with_gradients(case.build(), case.draw())
-    rand = torch.rand  # the two devices draw different numbers from one seed
-    monkeypatch.setattr(torch, "rand", lambda *args, device, **kwargs: rand(*args, **kwargs).to(device))
+    for name in ("rand", "randn"):  # the two devices draw different numbers from one seed
+        monkeypatch.setattr(torch, name, partial(_drawn_on_the_cpu, getattr(torch, name)))
     for a, b in zip(case.run_with_gradients(target, tensors), want, strict=True):
         assert_near(a, b, case.tolerance)

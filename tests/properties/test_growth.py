@@ -11,7 +11,8 @@ def test_growth_is_linear(case, device):
     def measure(factor):
         tensors = case.draw(device)
         for name in case.names("signal", "side"):
-            tensors[name] = torch.cat([tensors[name]] * factor, case.inputs[name].time_axis)
+            if (axis := case.inputs[name].time_axis) is not None:
+                tensors[name] = torch.cat([tensors[name]] * factor, axis)
         with Recorder() as recorder:
             case.run_with_gradients(target, tensors)
         return len(recorder.names), recorder.bytes

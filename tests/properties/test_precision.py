@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from tests.catalog import for_cases, has_gradient
+from tests.catalog import for_cases, has_gradient, has_tables
 from tests.measures import assert_near
 
 HALVES = pytest.mark.parametrize("half", [torch.float16, torch.bfloat16], ids=str)
@@ -20,7 +20,7 @@ def test_half_precision_is_only_storage(case, half, device):
         want = want.to(half)
     assert got.dtype == want.dtype
     assert torch.equal(got, want)
-    assert all(a.dtype == b.dtype for a, b in zip(gradients, tensors.values(), strict=not case.discrete))
+    assert all(a.dtype == b.dtype for a, b in zip(gradients, case.floating(tensors).values(), strict=not case.discrete))
 
 
 @for_cases()
@@ -41,7 +41,7 @@ def test_the_input_decides_the_dtype(case, device):
         assert_near(got, case.run(case.build(device, dtype), tensors), case.tolerance)
 
 
-@for_cases(lambda case: case.is_module)
+@for_cases(has_tables)
 def test_tables_are_exact_after_any_casts(case, device):
     torch.set_default_dtype(torch.float64)
     try:

@@ -17,13 +17,14 @@ from tests.measures import assert_near
 def test_func_vjp_and_jvp(case, device):
     target, tensors = case.build(device), case.draw(device)
     result, *gradients = case.run_with_gradients(target, tensors)
-    got, pull_back = torch.func.vjp(lambda values: case.run(target, values), tensors)
+    function, floating = case.partly_applied(target, tensors), case.floating(tensors)
+    got, pull_back = torch.func.vjp(function, floating)
     for a, b in zip((got, *pull_back(weighting(result))[0].values()), (result, *gradients), strict=True):
         assert_near(a, b, case.tolerance)
 
     # The two modes are transposes: along the gradient, the weighted result changes by the gradient's squared norm.
-    direction = dict(zip(tensors, gradients, strict=True))
-    _, tangent = torch.func.jvp(lambda values: case.run(target, values), (tensors,), (direction,))
+    direction = dict(zip(floating, gradients, strict=True))
+    _, tangent = torch.func.jvp(function, (floating,), (direction,))
     change = (tangent * weighting(result).conj()).real.sum()
     assert_near(change, sum(x.abs().square().sum() for x in gradients), case.tolerance)
 
@@ -31,11 +32,11 @@ def test_func_vjp_and_jvp(case, device):
 @for_cases(has_gradient, is_static)
 def test_vmap_of_grad(case, device):
     def gradient(values):
-        return torch.func.grad(lambda v: case.run(target, v).abs().sum())(values)
+        return torch.func.grad(lambda v: case.run(target, values | v).abs().sum())(case.floating(values))
 
     target, items = case.build(device), [case.draw(device, seed=seed) for seed in (0, 1)]
     got = torch.vmap(gradient, randomness="same")({name: torch.stack([x[name] for x in items]) for name in case.inputs})
-    for name in case.inputs:
+    for name in case.floating(case.inputs):
         assert_near(got[name], torch.stack([gradient(item)[name] for item in items]), case.tolerance)
 
 
@@ -48,7 +49,7 @@ def test_compiles_as_one_graph(case, device):
         assert_near(a, b, case.tolerance)
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if not case.is_loss], ids=str)
+@pytest.mark.parametrize("case", [case for case in CASES if not case.is_loss and not case.is_python], ids=str)
 def test_scripts_and_saves(case, device):
     target, tensors = case.build(device), case.draw(device)
     scripted, want = torch.jit.script(target), case.run(target, tensors)
@@ -106,7 +107,7 @@ class _Gained(nn.Module):
         self.case, self.inner, self.gain = case, case.build(), nn.Parameter(torch.ones(()))
 
     def forward(self, tensors):
-        *_, last = tensors
+        *_, last = self.case.floating(tensors)
         return self.case.run(self.inner, tensors | {last: self.gain * tensors[last]}).abs().sum()
 
 

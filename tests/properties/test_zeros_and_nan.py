@@ -39,11 +39,11 @@ def test_a_perfect_estimate_has_no_loss(case, device):
     assert all(gradient.isfinite().all() for gradient in gradients)
 
 
-@for_cases(has_gradient, is_static)
+@for_cases(has_gradient, is_static, lambda case: "log_probs" not in case.inputs)  # alignment refuses NaN
 def test_nan_reaches_every_result_that_depends_on_it(case, device):
     target, tensors = case.build(device), case.draw(device)
     plain = case.run(target, tensors)
-    for name in tensors.keys() - case.operation.inert:
+    for name in case.floating(tensors).keys() - case.operation.inert:
         x, reached = tensors[name], 0
         for place in {0, x.numel() // 3, x.numel() // 2, x.numel() - 1}:
             nudged, spoilt = x.clone(), x.clone()

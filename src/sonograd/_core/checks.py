@@ -27,13 +27,18 @@ def check_number(name: str, value: int | float) -> None:
             raise ValueError(f"{name} must be a real number, but got {value}")
 
 
+def check_finite(name: str, value: int | float) -> None:
+    """Require a finite real number."""
+    check_number(name, value)
+    if abs(float(value)) == float("inf"):
+        raise ValueError(f"{name} must be finite, but got {value}")
+
+
 def check_positive(name: str, value: int | float) -> None:
     """Require a finite number above zero."""
-    check_number(name, value)
+    check_finite(name, value)
     if float(value) <= 0:
         raise ValueError(f"{name} must be above 0, but got {value}")
-    if float(value) == float("inf"):
-        raise ValueError(f"{name} must be finite, but got {value}")
 
 
 def check_non_negative(name: str, value: int | float) -> None:
@@ -41,6 +46,13 @@ def check_non_negative(name: str, value: int | float) -> None:
     check_number(name, value)
     if float(value) < 0:
         raise ValueError(f"{name} must be at least 0, but got {value}")
+
+
+def check_range(name: str, value: int | float, least: int | float, most: int | float) -> None:
+    """Require a number between two others, or equal to one."""
+    check_number(name, value)
+    if float(value) < float(least) or float(value) > float(most):
+        raise ValueError(f"{name} must be from {least} to {most}, but got {value}")
 
 
 def check_choice(name: str, value: str, allowed: list[str]) -> None:
@@ -68,6 +80,25 @@ def check_floating(name: str, x: Tensor) -> None:
         raise TypeError(f"{name} must be real and floating-point, but got {x.dtype}")
 
 
+def check_real(name: str, x: Tensor) -> None:
+    """Require values that are not complex."""
+    if x.is_complex():
+        raise TypeError(f"{name} must be real, but got {x.dtype}")
+
+
+def check_integers(name: str, x: Tensor) -> None:
+    """Require a tensor of counts or indices."""
+    check_tensor(name, x)
+    if x.is_floating_point() or x.is_complex() or x.dtype == torch.bool:
+        raise TypeError(f"{name} must hold integers, but got {x.dtype}")
+
+
+def check_complex(name: str, x: Tensor) -> None:
+    """Require complex values."""
+    if not x.is_complex():
+        raise TypeError(f"{name} must be complex, but got {x.dtype}")
+
+
 def check_waveform(name: str, x: Tensor, allow_complex: bool = False) -> None:
     """Require samples shaped ``(..., time)``, and tell the owner of integer PCM how to scale it."""
     check_tensor(name, x, 1, "(..., time)")
@@ -92,6 +123,24 @@ def check_same_device(name: str, x: Tensor, other_name: str, other: Tensor, held
         if held_by_module:
             cure = f"module.to('{x.device}'), or {cure} if you pass it to a function"
         raise RuntimeError(f"{name} is on {x.device}, but {other_name} is on {other.device}; move it with {cure}")
+
+
+def check_operand_device(name: str, x: Tensor, other_name: str, other: Tensor) -> None:
+    """The same, except that like PyTorch it takes a 0-dimensional CPU tensor for a number."""
+    if other.dim() > 0 or not other.is_cpu:
+        check_same_device(name, x, other_name, other)
+
+
+def check_broadcast(name: str, leading: list[int], other_name: str, other_leading: list[int]) -> None:
+    """Require two tensors' leading axes to be as many, and to broadcast."""
+    fits = len(leading) == len(other_leading)
+    for i in range(len(leading) if fits else 0):
+        fits = fits and (leading[i] == other_leading[i] or leading[i] == 1 or other_leading[i] == 1)
+    if not fits:
+        raise ValueError(
+            f"{name} and {other_name} must have as many leading axes, each of the same size or of size 1, "
+            + f"but got {leading} and {other_leading}"
+        )
 
 
 def check_alike(name: str, x: Tensor, other_name: str, other: Tensor) -> None:

@@ -15,7 +15,9 @@ def pad(x: Tensor, left: int, right: int, mode: str) -> Tensor:
         return torch.cat([x[..., :1].expand(leading + [left]), x, x[..., -1:].expand(leading + [right])], -1)
     if mode == "reflect" and length > max(left, right):
         return torch.cat([x[..., 1 : left + 1].flip(-1), x, x[..., length - right - 1 : length - 1].flip(-1)], -1)
-    cycle = torch.cat([x, x[..., 1:-1].flip(-1)], -1) if mode == "reflect" else x
+    if mode == "symmetric" and length >= max(left, right):  # a reflection that repeats the sample at the edge
+        return torch.cat([x[..., :left].flip(-1), x, x[..., length - right :].flip(-1)], -1)
+    cycle = x if mode == "circular" else torch.cat([x, (x[..., 1:-1] if mode == "reflect" else x).flip(-1)], -1)
     period = cycle.shape[-1]
     start = (period - left % period) % period
     stop = start + left + length + right

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from sonograd._core.checks import check_number, check_operand_device, check_real
+
 
 def working_dtype(dtype: torch.dtype) -> torch.dtype:
     """The real dtype in which values of ``dtype`` are processed."""
@@ -21,9 +23,30 @@ def widen(x: Tensor) -> Tensor:
     return x.to(working_dtype(x.dtype))
 
 
+def widest(x: Tensor) -> Tensor:
+    """``x`` in the widest precision of its device. Complex values stay complex."""
+    dtype = widest_dtype(x.device)
+    if x.is_complex():
+        return x.to(torch.complex128 if dtype == torch.float64 else torch.complex64)
+    return x.to(dtype)
+
+
 def restore(result: Tensor, source: Tensor) -> Tensor:
     """A waveform in the precision of the ``source`` that it was computed from."""
     return result.to(source.real.dtype if source.is_complex() else source.dtype)
+
+
+def scalar(name: str, value: float, waveform: Tensor) -> Tensor:
+    """A setting as a tensor of the widest dtype beside ``waveform``. In eager mode it may be a tensor that trains."""
+    dtype = widest_dtype(waveform.device)
+    if not isinstance(value, Tensor):
+        check_number(name, value)
+        return waveform.new_full([], value, dtype=dtype)
+    check_real(name, value)
+    if value.numel() != 1:
+        raise ValueError(f"{name} must be a single value, but got the shape {list(value.shape)}")
+    check_operand_device("waveform", waveform, name, value)
+    return waveform.new_zeros([], dtype=dtype) + value.reshape([]).to(dtype)
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:

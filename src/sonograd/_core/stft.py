@@ -59,6 +59,14 @@ def _full_window(window: Tensor, n_fft: int) -> Tensor:
     return pad(window, left, n_fft - window.shape[0] - left, "constant")
 
 
+def fft(frames: Tensor, onesided: bool = True) -> Tensor:
+    """The spectra of ``(..., n_fft)``."""
+    if frames.numel() == 0:  # FFT libraries refuse an empty batch
+        return (frames[..., : frames.shape[-1] // 2 + 1] if onesided else frames) * 1j
+    spectra: Tensor = torch.fft.rfft(frames) if onesided else torch.fft.fft(frames)
+    return spectra
+
+
 def stft(
     waveform: Tensor,
     window: Tensor,
@@ -72,11 +80,7 @@ def stft(
     if center:
         waveform = pad(waveform, n_fft // 2, n_fft // 2, pad_mode)
     frames = waveform.unfold(-1, n_fft, hop_length) * _full_window(window, n_fft)
-    if frames.numel() == 0:  # FFT libraries refuse an empty batch
-        spectra = frames[..., : n_fft // 2 + 1 if onesided else n_fft] * 1j
-    else:
-        spectra = torch.fft.rfft(frames) if onesided else torch.fft.fft(frames)
-    return spectra.transpose(-1, -2)
+    return fft(frames, onesided).transpose(-1, -2)
 
 
 def _inverse_rfft(spectra: Tensor, n_fft: int) -> Tensor:

@@ -32,24 +32,38 @@ def triangles(frequencies: Tensor, corners: Tensor) -> Tensor:
     return torch.minimum((hz - low) / (peak - low), (high - hz) / (high - peak)).clamp_min(0)
 
 
-def design_mel_bank(
-    n_freqs: int, top_frequency: float, f_min: float, f_max: float, n_mels: int, norm: str | None, mel_scale: str
-) -> Tensor:
-    """The bank ``(n_freqs, n_mels)`` for bins that run evenly from 0 Hz to ``top_frequency``."""
-    check_integer("n_freqs", n_freqs)
-    check_integer("n_mels", n_mels)
+def _check_band(f_min: float, f_max: float) -> None:
     check_non_negative("f_min", f_min)
     check_number("f_max", f_max)
     if f_min >= f_max:
         raise ValueError(f"f_min must be below f_max ({f_max}), but got {f_min}")
+
+
+def _spaced(first: float, last: float, count: int) -> Tensor:
+    return torch.linspace(first, last, count, dtype=torch.float64, device=torch.device("cpu"))
+
+
+def design_linear_bank(n_freqs: int, top_frequency: float, f_min: float, f_max: float, n_filter: int) -> Tensor:
+    """The bank ``(n_freqs, n_filter)`` for bins that run evenly from 0 Hz to ``top_frequency``."""
+    check_integer("n_freqs", n_freqs)
+    check_integer("n_filter", n_filter)
+    _check_band(f_min, f_max)
+    return triangles(_spaced(0.0, top_frequency, n_freqs), _spaced(f_min, f_max, n_filter + 2))
+
+
+def design_mel_bank(
+    n_freqs: int, top_frequency: float, f_min: float, f_max: float, n_mels: int, norm: str | None, mel_scale: str
+) -> Tensor:
+    """The same, with corners that are evenly spaced in mels."""
+    check_integer("n_freqs", n_freqs)
+    check_integer("n_mels", n_mels)
+    _check_band(f_min, f_max)
     check_choice("mel_scale", mel_scale, ["htk", "slaney"])
     if norm is not None and norm != "slaney":
         raise ValueError(f"norm must be None or 'slaney', but got '{norm}'")
 
-    cpu = torch.device("cpu")
-    lowest, highest = hz_to_mel(f_min, mel_scale), hz_to_mel(f_max, mel_scale)
-    corners = mel_to_hz(torch.linspace(lowest, highest, n_mels + 2, dtype=torch.float64, device=cpu), mel_scale)
+    corners = mel_to_hz(_spaced(hz_to_mel(f_min, mel_scale), hz_to_mel(f_max, mel_scale), n_mels + 2), mel_scale)
     # Rounding must not carry an end past a bin that lies on it, which would give an empty band a trace of weight.
     corners = corners.clamp(f_min, f_max)
-    bank = triangles(torch.linspace(0, top_frequency, n_freqs, dtype=torch.float64, device=cpu), corners)
+    bank = triangles(_spaced(0.0, top_frequency, n_freqs), corners)
     return bank if norm is None else bank * (2 / (corners[2:] - corners[:-2]))

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from types import ModuleType
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -94,6 +94,13 @@ def may_leave_reference(*tensors: Tensor) -> bool:
     return current_backend() != "reference" and _is_plain_autograd() and all(_is_ordinary(x) for x in tensors)
 
 
+def can_read(x: Tensor) -> bool:
+    """Whether Python may look at the values of ``x``, as it may in plain eager mode."""
+    if _is_recording() or torch.compiler.is_compiling() or x.is_meta or not _is_ordinary(x):
+        return False
+    return not torch._C._are_functorch_transforms_active()
+
+
 def is_constant(x: Tensor) -> bool:
     """Whether ``x`` is neither differentiated nor batched, so that an operator that can do neither may take it."""
     if _is_recording() or not _is_ordinary(x) or (x.requires_grad and torch.is_grad_enabled()):
@@ -144,6 +151,18 @@ def implement(operator: str, compute: Callable[..., Tensor], shape: Callable[...
     LIBRARY.impl(operator, shape, "Meta")
 
 
+def define(operation: str, schema: str, shape: Callable[..., Any]) -> None:
+    """Add an operator that calls its namesake among the kernels of ``operation``, on contiguous tensors."""
+    operator = schema.partition("(")[0]
+
+    def compute(*arguments: Any) -> Any:
+        kernel = getattr(kernels(operation, arguments[0].device), operator)
+        return kernel(*(x.contiguous() if isinstance(x, Tensor) else x for x in arguments))
+
+    LIBRARY.define(schema)
+    implement(operator, compute, shape)
+
+
 def has_kernels(device: torch.device) -> bool:
     """Whether kernels are written for this kind of device. ROCm calls itself CUDA, but has no NVRTC."""
     return device.type == "cpu" or (device.type == "cuda" and torch.version.hip is None)
@@ -160,7 +179,7 @@ def kernels(operation: str, device: torch.device) -> ModuleType:
 
 
 def _load_failure(operation: str, device: torch.device, sizes: tuple[int, ...]) -> Exception | None:
-    """Compile or load the kernels of ``operation`` for these FFT sizes, once, and return what prevented it."""
+    """Compile or load the kernels of ``operation`` for these sizes, once, and return what prevented it."""
     key = (operation, str(device), sizes)
     if key not in _failures:
         try:
@@ -189,11 +208,21 @@ def _is_loaded(operation: str, device: torch.device, sizes: tuple[int, ...], req
 _is_loaded._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
-def use_kernel(operation: str, sizes: tuple[int, ...], signal: Tensor, *others: Tensor) -> bool:
-    """Whether to run the kernel of ``operation`` on ``signal``, given that it supports the call's settings."""
-    if not (may_leave_reference(signal, *others) and has_kernels(signal.device) and signal.dtype == torch.float32):
+def _should_load(operation: str, sizes: tuple[int, ...], signal: Tensor, *others: Tensor) -> bool:
+    if not may_leave_reference(signal, *others):
         return False
     required = current_backend() == "kernel"
     if signal.numel() < (1 if required else _LEAST_SAMPLES):
         return False
     return _is_loaded(operation, signal.device, sizes, required)
+
+
+def use_kernel(operation: str, sizes: tuple[int, ...], signal: Tensor, *others: Tensor) -> bool:
+    """Whether to run the float32 kernel of ``operation`` at these FFT sizes, given that it supports the settings."""
+    supported = has_kernels(signal.device) and signal.dtype == torch.float32
+    return supported and _should_load(operation, sizes, signal, *others)
+
+
+def use_cpu_kernel(operation: str, signal: Tensor, *others: Tensor) -> bool:
+    """The same for a kernel that only the CPU has, and that is compiled for the size of a float32 or a float64."""
+    return signal.is_cpu and _should_load(operation, (signal.element_size(),), signal, *others)

@@ -1,37 +1,113 @@
 """The operations as functions, under the names and signatures of ``torchaudio.functional``."""
 
+from sonograd.functional._alignment import TokenSpan, forced_align, merge_tokens
+from sonograd.functional._beamforming import (
+    apply_beamforming,
+    mvdr_weights_rtf,
+    mvdr_weights_souden,
+    psd,
+    rtf_evd,
+    rtf_power,
+)
+from sonograd.functional._biquads import (
+    allpass_biquad,
+    band_biquad,
+    bandpass_biquad,
+    bandreject_biquad,
+    bass_biquad,
+    biquad,
+    deemph_biquad,
+    equalizer_biquad,
+    highpass_biquad,
+    lowpass_biquad,
+    riaa_biquad,
+    treble_biquad,
+)
 from sonograd.functional._centroid import spectral_centroid
 from sonograd.functional._cepstrum import create_dct
+from sonograd.functional._convolution import convolve, fftconvolve
 from sonograd.functional._decibels import DB_to_amplitude, amplitude_to_DB
 from sonograd.functional._deltas import compute_deltas
+from sonograd.functional._distances import edit_distance, frechet_distance
+from sonograd.functional._distortion import contrast, dcshift, dither, overdrive
+from sonograd.functional._filters import deemphasis, filtfilt, lfilter, preemphasis, sosfilt
 from sonograd.functional._griffin_lim import griffinlim
+from sonograd.functional._loudness import loudness
 from sonograd.functional._masking import mask_along_axis, mask_along_axis_iid
-from sonograd.functional._mel import melscale_fbanks
+from sonograd.functional._mel import linear_fbanks, melscale_fbanks
+from sonograd.functional._modulation import flanger, phaser
 from sonograd.functional._mu_law import mu_law_decoding, mu_law_encoding
+from sonograd.functional._noise import add_noise
 from sonograd.functional._normalization import sliding_window_cmn
+from sonograd.functional._pitch import pitch_shift, speed
+from sonograd.functional._pitch_detection import detect_pitch_frequency
 from sonograd.functional._resample import resample
 from sonograd.functional._spectrogram import inverse_spectrogram, spectrogram
 from sonograd.functional._stretch import phase_vocoder
+from sonograd.functional._transducer import rnnt_loss
 from sonograd.functional._vad import vad
 from sonograd.functional._volume import gain
 
 __all__ = [
     "DB_to_amplitude",
+    "TokenSpan",
+    "add_noise",
+    "allpass_biquad",
     "amplitude_to_DB",
+    "apply_beamforming",
+    "band_biquad",
+    "bandpass_biquad",
+    "bandreject_biquad",
+    "bass_biquad",
+    "biquad",
     "compute_deltas",
+    "contrast",
+    "convolve",
     "create_dct",
+    "dcshift",
+    "deemph_biquad",
+    "deemphasis",
+    "detect_pitch_frequency",
+    "dither",
+    "edit_distance",
+    "equalizer_biquad",
+    "fftconvolve",
+    "filtfilt",
+    "flanger",
+    "forced_align",
+    "frechet_distance",
     "gain",
     "griffinlim",
+    "highpass_biquad",
     "inverse_spectrogram",
+    "lfilter",
+    "linear_fbanks",
+    "loudness",
+    "lowpass_biquad",
     "mask_along_axis",
     "mask_along_axis_iid",
     "melscale_fbanks",
+    "merge_tokens",
     "mu_law_decoding",
     "mu_law_encoding",
+    "mvdr_weights_rtf",
+    "mvdr_weights_souden",
+    "overdrive",
     "phase_vocoder",
+    "phaser",
+    "pitch_shift",
+    "preemphasis",
+    "psd",
     "resample",
+    "riaa_biquad",
+    "rnnt_loss",
+    "rtf_evd",
+    "rtf_power",
     "sliding_window_cmn",
+    "sosfilt",
     "spectral_centroid",
     "spectrogram",
+    "speed",
+    "treble_biquad",
     "vad",
 ]

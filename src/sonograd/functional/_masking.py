@@ -3,16 +3,14 @@
 import torch
 from torch import Tensor
 
-from sonograd._core.checks import check_non_negative, check_number, check_same_device, check_tensor
+from sonograd._core.checks import check_non_negative, check_operand_device, check_range, check_tensor
 from sonograd._core.precision import working_dtype
 
 
 def check_settings(name: str, mask_param: int, p: float) -> None:
     """Check the two limits of a mask's size."""
     check_non_negative(name, mask_param)
-    check_number("p", p)
-    if p < 0 or p > 1:
-        raise ValueError(f"p must be from 0 to 1, but got {p}")
+    check_range("p", p, 0, 1)
 
 
 def _draw(specgram: Tensor, independent: bool) -> Tensor:
@@ -44,8 +42,7 @@ def mask(specgram: Tensor, mask_param: int, value: float | Tensor, axis: int, p:
     hidden = (places >= first) & (places < first + width.long())
     if not isinstance(value, Tensor):
         return specgram.masked_fill(hidden, value)
-    if value.dim() > 0 or not value.is_cpu:
-        check_same_device("specgram", specgram, "mask_value", value)
+    check_operand_device("specgram", specgram, "mask_value", value)
     return torch.where(hidden, value.to(specgram.dtype), specgram)
 
 

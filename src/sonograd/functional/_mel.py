@@ -1,4 +1,4 @@
-"""Mel filter banks, their application to a spectrogram, and the way back."""
+"""Mel and linear filter banks, their application to a spectrogram, and the way back."""
 
 import warnings
 
@@ -8,7 +8,7 @@ from torch import Tensor
 from sonograd._core.checks import check_bins, check_floating, check_positive
 from sonograd._core.precision import matmul, widen
 from sonograd._core.tables import placed, table_for
-from sonograd._design.mel import design_mel_bank
+from sonograd._design.mel import design_linear_bank, design_mel_bank
 from sonograd._kernels.pseudo_inverse import pseudo_inverse
 
 
@@ -60,6 +60,32 @@ def melscale_fbanks(
         torch.Size([513, 80])
     """
     return placed(design_fbanks(n_freqs, f_min, f_max, n_mels, sample_rate, norm, mel_scale))
+
+
+def design_linear_fbanks(n_freqs: int, f_min: float, f_max: float, n_filter: int, sample_rate: int) -> Tensor:
+    """The bank of :func:`linear_fbanks`, in float64 on the CPU."""
+    check_positive("sample_rate", sample_rate)
+    return design_linear_bank(n_freqs, float(sample_rate // 2), f_min, f_max, n_filter)
+
+
+def linear_fbanks(n_freqs: int, f_min: float, f_max: float, n_filter: int, sample_rate: int) -> Tensor:
+    """Build triangular filters of height 1 whose corners are evenly spaced in Hz; see :func:`melscale_fbanks`.
+
+    Args:
+        n_freqs: Bins in the spectrogram, taken to run evenly from 0 Hz to ``sample_rate // 2``.
+        f_min: Where the lowest band begins, in Hz.
+        f_max: Where the highest band ends, in Hz.
+        n_filter: The number of bands.
+        sample_rate: Samples per second.
+
+    Returns:
+        The weights, ``(n_freqs, n_filter)``.
+
+    Example:
+        >>> linear_fbanks(5, 0.0, 4000.0, 1, 8000).T
+        tensor([[0.0000, 0.5000, 1.0000, 0.5000, 0.0000]])
+    """
+    return placed(design_linear_fbanks(n_freqs, f_min, f_max, n_filter, sample_rate))
 
 
 def apply_bank(specgram: Tensor, bank: Tensor, name: str = "specgram", bank_name: str = "fb") -> Tensor:

@@ -8,10 +8,11 @@ from torch import Tensor
 from sonograd._core import safe
 from sonograd._core.checks import check_positive, check_same_device, check_tensor
 from sonograd._core.framing import pad, take
-from sonograd._core.precision import widen, widest_dtype
+from sonograd._core.precision import widen, widest, widest_dtype
 
 
-def _stretch(spectrogram: Tensor, rate: float) -> Tensor:
+def stretch(spectrogram: Tensor, rate: float) -> Tensor:
+    """The mathematics of :func:`phase_vocoder`."""
     wide = widest_dtype(spectrogram.device)
     places = torch.arange(0, spectrogram.shape[-1], rate, dtype=wide, device=spectrogram.device)
     earlier = (places * (1 + 1e-12)).long()  # 90 * 0.7 is frame 63, though it rounds to just below
@@ -24,7 +25,7 @@ def _stretch(spectrogram: Tensor, rate: float) -> Tensor:
 
     # The textbook wraps each turn around the bin's expected advance. That adds only whole turns, which change nothing
     # but make the sum large, and so inexact.
-    angles = safe.angle(frames.to(torch.complex128) if wide == torch.float64 else frames)
+    angles = safe.angle(widest(frames))
     turns = torch.cat([angles[..., :1, :], take(angles.diff(dim=-2), -2, earlier[:-1])], -2)
     phase = (turns.cumsum(-2) % math.tau).to(size.dtype)
     return torch.complex(size * phase.cos(), size * phase.sin()).transpose(-1, -2).contiguous()
@@ -74,5 +75,5 @@ def phase_vocoder(complex_specgrams: Tensor, rate: float, phase_advance: Tensor)
     if rate == 1:
         return values
     if is_pairs:
-        return torch.view_as_real(_stretch(torch.complex(values[..., 0], values[..., 1]), rate))
-    return _stretch(values, rate)
+        return torch.view_as_real(stretch(torch.complex(values[..., 0], values[..., 1]), rate))
+    return stretch(values, rate)

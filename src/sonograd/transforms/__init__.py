@@ -1,37 +1,60 @@
 """The operations as modules, under the names, signatures and checkpoint keys of ``torchaudio.transforms``."""
 
+from sonograd.transforms._beamforming import MVDR, PSD, RTFMVDR, SoudenMVDR
 from sonograd.transforms._centroid import SpectralCentroid
-from sonograd.transforms._cepstrum import MFCC
+from sonograd.transforms._cepstrum import LFCC, MFCC
+from sonograd.transforms._convolution import Convolve, FFTConvolve
 from sonograd.transforms._decibels import AmplitudeToDB
 from sonograd.transforms._deltas import ComputeDeltas
+from sonograd.transforms._emphasis import Deemphasis, Preemphasis
 from sonograd.transforms._griffin_lim import GriffinLim
-from sonograd.transforms._masking import FrequencyMasking, TimeMasking
+from sonograd.transforms._loudness import Loudness
+from sonograd.transforms._masking import FrequencyMasking, SpecAugment, TimeMasking
 from sonograd.transforms._mel import InverseMelScale, MelScale, MelSpectrogram
 from sonograd.transforms._mu_law import MuLawDecoding, MuLawEncoding
+from sonograd.transforms._noise import AddNoise
 from sonograd.transforms._normalization import SlidingWindowCmn
+from sonograd.transforms._pitch import PitchShift, Speed, SpeedPerturbation
 from sonograd.transforms._resample import Resample
 from sonograd.transforms._spectrogram import InverseSpectrogram, Spectrogram
 from sonograd.transforms._stretch import TimeStretch
+from sonograd.transforms._transducer import RNNTLoss
 from sonograd.transforms._vad import Vad
 from sonograd.transforms._volume import Fade, Vol
 
 __all__ = [
+    "LFCC",
     "MFCC",
+    "MVDR",
+    "PSD",
+    "RTFMVDR",
+    "AddNoise",
     "AmplitudeToDB",
     "ComputeDeltas",
+    "Convolve",
+    "Deemphasis",
+    "FFTConvolve",
     "Fade",
     "FrequencyMasking",
     "GriffinLim",
     "InverseMelScale",
     "InverseSpectrogram",
+    "Loudness",
     "MelScale",
     "MelSpectrogram",
     "MuLawDecoding",
     "MuLawEncoding",
+    "PitchShift",
+    "Preemphasis",
+    "RNNTLoss",
     "Resample",
     "SlidingWindowCmn",
+    "SoudenMVDR",
+    "SpecAugment",
     "SpectralCentroid",
     "Spectrogram",
+    "Speed",
+    "SpeedPerturbation",
     "TimeMasking",
     "TimeStretch",
     "Vad",

@@ -4,14 +4,36 @@ from typing import Any
 
 from torch import Tensor
 
+from sonograd._core.checks import check_integer
 from sonograd._core.tables import TableModule
 from sonograd._design.dct import design_dct
-from sonograd.functional._mel import apply_bank
+from sonograd.functional._mel import apply_bank, design_linear_fbanks
 from sonograd.transforms._decibels import AmplitudeToDB
 from sonograd.transforms._mel import MelSpectrogram
+from sonograd.transforms._spectrogram import Spectrogram
 
 
-class MFCC(TableModule):
+class _Cepstrum(TableModule):
+    """The logarithm of some bands, and the first coefficients of its DCT."""
+
+    dct_mat: Tensor
+
+    def __init__(self, sample_rate: int, dct_type: int, norm: str | None, per_item: bool) -> None:
+        super().__init__()
+        if dct_type != 2:
+            raise ValueError(f"dct_type must be 2, but got {dct_type}")
+        self.sample_rate = sample_rate
+        self.dct_type = dct_type
+        self.norm = norm
+        self.top_db = 80.0
+        self.amplitude_to_DB = AmplitudeToDB(top_db=self.top_db, per_item=per_item)
+
+    def _coefficients(self, bands: Tensor, natural_log: bool) -> Tensor:
+        levels = (bands + 1e-6).log() if natural_log else self.amplitude_to_DB(bands)
+        return apply_bank(levels, self.dct_mat, "waveform", "dct_mat")
+
+
+class MFCC(_Cepstrum):
     """Mel-frequency cepstral coefficients: the DCT of a mel spectrogram in decibels.
 
     The decibels stop 80 below their peak, which is taken over channels, bands and time. So, as in torchaudio, the items
@@ -33,7 +55,6 @@ class MFCC(TableModule):
     """
 
     __constants__ = ("sample_rate", "n_mfcc", "dct_type", "top_db", "log_mels")
-    dct_mat: Tensor
 
     def __init__(
         self,
@@ -46,16 +67,9 @@ class MFCC(TableModule):
         *,
         per_item: bool = False,
     ) -> None:
-        super().__init__()
-        if dct_type != 2:
-            raise ValueError(f"dct_type must be 2, but got {dct_type}")
-        self.sample_rate = sample_rate
+        super().__init__(sample_rate, dct_type, norm, per_item)
         self.n_mfcc = n_mfcc
-        self.dct_type = dct_type
-        self.norm = norm
         self.log_mels = log_mels
-        self.top_db = 80.0
-        self.amplitude_to_DB = AmplitudeToDB(top_db=self.top_db, per_item=per_item)
         self.MelSpectrogram = MelSpectrogram(sample_rate, **(melkwargs or {}))
         n_mels = self.MelSpectrogram.n_mels
         self._register_table("dct_mat", design_dct(n_mfcc, n_mels, norm))
@@ -64,6 +78,63 @@ class MFCC(TableModule):
 
     def forward(self, waveform: Tensor) -> Tensor:
         """Transform ``(..., time)`` into ``(..., n_mfcc, time)``."""
-        bands = self.MelSpectrogram(waveform)
-        levels = (bands + 1e-6).log() if self.log_mels else self.amplitude_to_DB(bands)
-        return apply_bank(levels, self.dct_mat, "waveform", "dct_mat")
+        return self._coefficients(self.MelSpectrogram(waveform), self.log_mels)
+
+
+class LFCC(_Cepstrum):
+    """Linear-frequency cepstral coefficients: like :class:`MFCC`, but with bands that are evenly spaced in Hz.
+
+    Args:
+        sample_rate: Samples per second.
+        n_filter: The number of bands.
+        f_min: Where the lowest begins, in Hz.
+        f_max: Where the highest ends; by default ``sample_rate // 2``.
+        n_lfcc: The number of coefficients, at most ``n_fft``.
+        dct_type: Must be 2.
+        norm: ``"ortho"`` for the orthonormal DCT, or ``None``.
+        log_lf: Take ``ln(band + 1e-6)`` instead of decibels.
+        speckwargs: The arguments of the :class:`Spectrogram`.
+        per_item: Take the peak of the decibels for each index of the first axis alone.
+
+    Example:
+        >>> LFCC(n_filter=40, n_lfcc=20, speckwargs={"hop_length": 160})(torch.randn(2, 16000)).shape
+        torch.Size([2, 20, 101])
+    """
+
+    __constants__ = ("sample_rate", "n_filter", "n_lfcc", "dct_type", "top_db", "log_lf")
+    filter_mat: Tensor
+
+    def __init__(
+        self,
+        sample_rate: int = 16000,
+        n_filter: int = 128,
+        f_min: float = 0.0,
+        f_max: float | None = None,
+        n_lfcc: int = 40,
+        dct_type: int = 2,
+        norm: str | None = "ortho",
+        log_lf: bool = False,
+        speckwargs: dict[str, Any] | None = None,
+        *,
+        per_item: bool = False,
+    ) -> None:
+        super().__init__(sample_rate, dct_type, norm, per_item)
+        self.n_filter = n_filter
+        self.f_min = f_min
+        self.f_max = float(sample_rate // 2) if f_max is None else f_max
+        self.n_lfcc = n_lfcc
+        self.log_lf = log_lf
+        self.Spectrogram = Spectrogram(**(speckwargs or {}))
+        n_fft = self.Spectrogram.n_fft
+        check_integer("n_lfcc", n_lfcc)
+        if n_lfcc > n_fft:
+            raise ValueError(f"n_lfcc must be at most n_fft ({n_fft}), but got {n_lfcc}")
+        self._register_table(
+            "filter_mat", design_linear_fbanks(n_fft // 2 + 1, f_min, self.f_max, n_filter, sample_rate)
+        )
+        self._register_table("dct_mat", design_dct(n_lfcc, n_filter, norm))
+
+    def forward(self, waveform: Tensor) -> Tensor:
+        """Transform ``(..., time)`` into ``(..., n_lfcc, time)``."""
+        bands = apply_bank(self.Spectrogram(waveform), self.filter_mat, "waveform", "filter_mat")
+        return self._coefficients(bands, self.log_lf)

@@ -2,7 +2,8 @@
 
 from torch import Tensor, nn
 
-from sonograd._core.checks import check_tensor
+from sonograd._core.checks import check_integer, check_tensor
+from sonograd._core.precision import widen
 from sonograd.functional._masking import check_settings, mask
 
 
@@ -57,3 +58,75 @@ class TimeMasking(_Masking):
 
     def __init__(self, time_mask_param: int, iid_masks: bool = False, p: float = 1.0) -> None:
         super().__init__("time_mask_param", time_mask_param, 2, iid_masks, p)
+
+
+class SpecAugment(nn.Module):
+    """Mask several stretches of time and then several bands, also in ``eval`` mode, after Park et al. (2019).
+
+    Masked values become the mean of the whole batch, as in torchaudio, and pass their gradient to that mean.
+
+    Args:
+        n_time_masks: The number of stretches.
+        time_mask_param: Each has fewer frames than this.
+        n_freq_masks: The number of bands.
+        freq_mask_param: Each has fewer bins than this.
+        iid_masks: Draw the masks for each index of the leading axes, if there are any.
+        p: Each mask is also smaller than this fraction of its axis.
+        zero_masking: Masked values become zero instead.
+        per_item: Take the mean of each index of the first axis alone. An input of two axes is one item.
+
+    Example:
+        >>> SpecAugment(2, 40, 2, 27, per_item=True)(torch.randn(4, 80, 300)).shape
+        torch.Size([4, 80, 300])
+    """
+
+    __constants__ = (
+        "n_time_masks",
+        "time_mask_param",
+        "n_freq_masks",
+        "freq_mask_param",
+        "iid_masks",
+        "p",
+        "zero_masking",
+    )
+
+    def __init__(
+        self,
+        n_time_masks: int,
+        time_mask_param: int,
+        n_freq_masks: int,
+        freq_mask_param: int,
+        iid_masks: bool = True,
+        p: float = 1.0,
+        zero_masking: bool = False,
+        *,
+        per_item: bool = False,
+    ) -> None:
+        super().__init__()
+        check_integer("n_time_masks", n_time_masks, 0)
+        check_integer("n_freq_masks", n_freq_masks, 0)
+        check_settings("time_mask_param", time_mask_param, p)
+        check_settings("freq_mask_param", freq_mask_param, p)
+        self.n_time_masks = n_time_masks
+        self.time_mask_param = time_mask_param
+        self.n_freq_masks = n_freq_masks
+        self.freq_mask_param = freq_mask_param
+        self.iid_masks = iid_masks
+        self.p = float(p)
+        self.zero_masking = zero_masking
+        self.per_item = per_item
+
+    def forward(self, specgram: Tensor) -> Tensor:
+        """Mask ``(..., freq, time)``."""
+        check_tensor("specgram", specgram, 2, "(..., freq, time)")
+        last, is_batch, values = specgram.dim() - 1, specgram.dim() > 2, specgram
+        if self.zero_masking:
+            fill = specgram.new_zeros([])
+        else:
+            values = widen(specgram)
+            fill = values.mean(list(range(1 if self.per_item and is_batch else 0, last + 1)), keepdim=True)
+        for _ in range(self.n_time_masks):
+            values = mask(values, self.time_mask_param, fill, last, self.p, self.iid_masks and is_batch)
+        for _ in range(self.n_freq_masks):
+            values = mask(values, self.freq_mask_param, fill, last - 1, self.p, self.iid_masks and is_batch)
+        return values.to(specgram.dtype)

@@ -4,13 +4,53 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.parameter import is_lazy
 
 from sonograd._core.tables import TableModule
-from sonograd._design.sinc import count_width, design_sinc
+from sonograd._design.sinc import Lowpass, count_width, design_sinc
 from sonograd.functional._resample import apply_kernel, choose_lowpass, reduce_rates
 
 
-class Resample(TableModule):
+class Resampling(TableModule):
+    """A module that resamples with a compact ``kernel``, and loads torchaudio's dense one."""
+
+    def __init__(self, orig_freq: int, new_freq: int, lowpass: Lowpass) -> None:
+        super().__init__()
+        n_in, n_out = reduce_rates(orig_freq, new_freq)
+        self.orig_freq = int(orig_freq)
+        self.new_freq = int(new_freq)
+        self.gcd = self.orig_freq // n_in
+        self.kernel: Tensor | None
+        if n_in == n_out:
+            self.register_buffer("kernel", None)
+        else:
+            self.width = count_width(n_in, n_out, lowpass)
+            self._register_table("kernel", design_sinc(n_in, n_out, lowpass, torch.device("cpu")))
+
+    def _resample(self, waveform: Tensor) -> Tensor:
+        n_in, n_out = reduce_rates(self.orig_freq, self.new_freq)
+        if n_in == n_out:
+            return waveform
+        kernel = self.kernel
+        if kernel is None:
+            raise ValueError("this module was built for equal rates, and has no kernel for others")
+        return apply_kernel(waveform, kernel, n_in, n_out)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
+        if is_lazy(state_dict.get(prefix + "kernel")):  # torchaudio's PitchShift, saved before its first call
+            del state_dict[prefix + "kernel"]
+        stored, kernel = state_dict.get(prefix + "kernel"), self.kernel
+        if isinstance(stored, Tensor) and kernel is not None:
+            n_in, n_out = reduce_rates(self.orig_freq, self.new_freq)
+            compact, dense = (n_out, 2 * self.width), (n_out, 1, n_in + 2 * self.width)
+            if stored.shape == dense:
+                stored = state_dict[prefix + "kernel"] = _compacted(stored, n_in, self.width)
+            if stored.shape in (compact, dense) and stored.shape != kernel.shape:
+                kernel.data = kernel.new_empty(stored.shape)
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+
+
+class Resample(Resampling):
     """Change the sample rate by band-limited interpolation; see :func:`sonograd.functional.resample`.
 
     The buffer ``kernel`` is ``(new_freq // gcd, 2 * width)``: it leaves out the zeros that fill most of torchaudio's.
@@ -43,24 +83,14 @@ class Resample(TableModule):
         dtype: torch.dtype | None = None,
         quality: str | None = None,
     ) -> None:
-        super().__init__()
-        n_in, n_out = reduce_rates(orig_freq, new_freq)
         lowpass = choose_lowpass(lowpass_filter_width, rolloff, resampling_method, beta, quality)
-        self.orig_freq = int(orig_freq)
-        self.new_freq = int(new_freq)
-        self.gcd = self.orig_freq // n_in
+        super().__init__(orig_freq, new_freq, lowpass)
         self.resampling_method = resampling_method
         self.lowpass_filter_width = lowpass_filter_width
         self.rolloff = rolloff
         self.beta = beta
         self.quality = quality
-        self.kernel: Tensor | None
-        if n_in == n_out:
-            self.register_buffer("kernel", None)
-        else:
-            self.width = count_width(n_in, n_out, lowpass)
-            self._register_table("kernel", design_sinc(n_in, n_out, lowpass, torch.device("cpu")))
-            self.to(dtype=dtype)
+        self.to(dtype=dtype)
 
     def extra_repr(self) -> str:
         """The rates, for ``print(module)``."""
@@ -68,24 +98,7 @@ class Resample(TableModule):
 
     def forward(self, waveform: Tensor) -> Tensor:
         """Resample ``(..., time)``. With equal rates, ``waveform`` itself is returned."""
-        n_in, n_out = reduce_rates(self.orig_freq, self.new_freq)
-        if n_in == n_out:
-            return waveform
-        kernel = self.kernel
-        if kernel is None:
-            raise ValueError("this module was built for equal rates, and has no kernel for others")
-        return apply_kernel(waveform, kernel, n_in, n_out)
-
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
-        stored, kernel = state_dict.get(prefix + "kernel"), self.kernel
-        if isinstance(stored, Tensor) and kernel is not None:
-            n_in, n_out = reduce_rates(self.orig_freq, self.new_freq)
-            compact, dense = (n_out, 2 * self.width), (n_out, 1, n_in + 2 * self.width)
-            if stored.shape == dense:
-                stored = state_dict[prefix + "kernel"] = _compacted(stored, n_in, self.width)
-            if stored.shape in (compact, dense) and stored.shape != kernel.shape:
-                kernel.data = kernel.new_empty(stored.shape)
-        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+        return self._resample(waveform)
 
 
 def _compacted(dense: Tensor, n_in: int, width: int) -> Tensor:

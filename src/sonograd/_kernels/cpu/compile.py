@@ -24,6 +24,16 @@ def inline(function: _Function) -> _Function:
     return cast(_Function, numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS))
 
 
+def summation(function: _Function) -> _Function:
+    """Mark a routine whose sums may be regrouped into vectors. The grouping is fixed, so the results repeat."""
+    return cast(_Function, numba.njit(function, no_cpython_wrapper=True, fastmath={"reassoc"}, **_OPTIONS))
+
+
+def float_type(n_bytes: int) -> Any:
+    """Numba's type for floats of this size."""
+    return numba.float32 if n_bytes == 4 else numba.float64
+
+
 def _source_digest() -> str:
     sources = sorted(Path(__file__).parents[1].rglob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]

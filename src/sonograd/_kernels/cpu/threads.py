@@ -6,8 +6,9 @@ pool serves elsewhere, and in a forked process, where OpenMP would wait for thre
 """
 
 import ctypes
+import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from operator import length_hint
@@ -19,6 +20,9 @@ from sonograd._kernels import dispatch
 
 #: A few shares per thread even out the load when a core is busy with something else.
 _SHARES_PER_THREAD = 4
+
+#: Fewer samples than this are not worth waking a thread for.
+LEAST_SHARE = 2**13
 
 _Region = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
@@ -80,3 +84,13 @@ def share_out(work: Callable[[Iterator[tuple[int, int]]], None], total: int, lea
 
     # All of OpenMP's threads take part even if there are fewer shares: a smaller team would make it end the others.
     (_run_on_pool if dispatch.is_forked() or _openmp() is None else _run_on_openmp)(task, n_threads)
+
+
+def share_rows(work: Callable[[int, int], None], shape: Sequence[int]) -> None:
+    """Call ``work(begin, end)`` on runs of rows, which together cover a signal of this ``shape``."""
+
+    def work_through(shares: Iterator[tuple[int, int]]) -> None:
+        for share in shares:
+            work(*share)
+
+    share_out(work_through, math.prod(shape[:-1]), -(-LEAST_SHARE // shape[-1]))

@@ -19,15 +19,12 @@ from sonograd._kernels.cpu.compile import compile_kernel, inline
 from sonograd._kernels.cpu.fft import Tables, bin_pair, put_bin_pair_gradient, tables, transform
 from sonograd._kernels.cpu.frames import add_frames, allocate, load_frames
 from sonograd._kernels.cpu.simd import LANES, Floats, Lanes, fma, if_less, load, splat, sqrt, store
-from sonograd._kernels.cpu.threads import share_out
+from sonograd._kernels.cpu.threads import LEAST_SHARE, share_out
 from sonograd._kernels.layout import Layout, lay_out
 from sonograd._kernels.stft_loss.reference import N_MOMENTS, Resolution
 
 #: Pairs of bins that are summed before they join a frame's total. One long float32 sum would drift by 1e-5.
 _RUN = 16
-
-#: Fewer samples than this are not worth waking a thread for.
-_LEAST_SHARE = 2**13
 
 _Four = tuple[Lanes, Lanes, Lanes, Lanes]
 
@@ -176,7 +173,7 @@ def moments_forward(estimate: Tensor, target: Tensor, resolutions: Sequence[Reso
             for i, layout in enumerate(layouts):
                 kernel(sums[i], *signals, (_frame_at(layout, begin), _frame_at(layout, end)), *settings[i], scratch)
 
-    share_out(work, n_rows * length, _LEAST_SHARE)
+    share_out(work, n_rows * length, LEAST_SHARE)
     means = [
         of_frames.reshape(N_MOMENTS, n_rows, -1).mean(-1, dtype=np.float64).T / (resolution.n_fft // 2 + 1)
         for of_frames, resolution in zip(sums, resolutions, strict=True)
@@ -207,5 +204,5 @@ def moments_backward(
                 frames = _frame_at(layout, begin, -layout.reach), _frame_at(layout, end - 1, layout.reach + 1)
                 kernel(flat, (begin, end), weights[i], *signals, frames, *settings[i], scratch)
 
-    share_out(work, n_rows * length, _LEAST_SHARE)
+    share_out(work, n_rows * length, LEAST_SHARE)
     return gradient

@@ -1,0 +1,52 @@
+"""Convolution, a block of outputs at a time: by a matrix product for short kernels, and by the FFT for long ones.
+
+``conv1d`` is not used. On a GPU it rounds to TF32 by default, and may choose a backward pass with atomics.
+"""
+
+import torch
+from torch import Tensor
+
+from sonograd._core.framing import pad
+from sonograd._core.precision import matmul
+
+
+def next_power_of_2(n: int) -> int:
+    """The least power of two that is ``n`` or more."""
+    power = 1
+    while power < n:
+        power *= 2
+    return power
+
+
+def toeplitz(taps: Tensor, n_outputs: int) -> Tensor:
+    """The matrix ``(..., n_outputs, n_outputs + tap - 1)`` that convolves a block, and the inputs just before it."""
+    width = n_outputs + taps.shape[-1] - 1
+    # Rows that are read back one shorter than they were written each move one step to the right.
+    rows = pad(taps.flip(-1), 0, n_outputs, "constant")[..., None, :].expand(list(taps.shape[:-1]) + [n_outputs, -1])
+    return torch.unflatten(rows.flatten(-2)[..., : n_outputs * width], -1, [n_outputs, width])
+
+
+def _circular(blocks: Tensor, taps: Tensor) -> Tensor:
+    size = blocks.shape[-1]
+    if blocks.numel() == 0 or taps.numel() == 0:  # FFT libraries refuse an empty batch
+        return blocks * taps[..., :1]
+    if blocks.is_complex():
+        outputs: Tensor = torch.fft.ifft(torch.fft.fft(blocks) * torch.fft.fft(taps, size))
+    else:
+        outputs = torch.fft.irfft(torch.fft.rfft(blocks) * torch.fft.rfft(taps, size), size)
+    return outputs
+
+
+def convolve(signal: Tensor, taps: Tensor, start: int, length: int) -> Tensor:
+    """``length`` samples of the full convolution along the last axis, from ``start`` on. Other axes broadcast."""
+    reach = taps.shape[-1] - 1
+    is_short = reach < 128
+    hop = max(reach, 16) if is_short else next_power_of_2(reach + min(3 * reach, max(length, 1))) - reach
+    n_blocks = max((length + hop - 1) // hop, 1)
+    padded = pad(signal, reach - start, start + n_blocks * hop - signal.shape[-1], "constant")
+    blocks = padded.unfold(-1, reach + hop, hop)
+    if is_short:
+        outputs = matmul(blocks.contiguous(), toeplitz(taps, hop).transpose(-1, -2))
+    else:
+        outputs = _circular(blocks, taps[..., None, :])[..., reach:]
+    return outputs.flatten(-2)[..., :length]

@@ -1,0 +1,24 @@
+"""Forced alignment. It is discrete, so it has no backward pass."""
+
+import torch
+from torch import Tensor
+
+from sonograd._kernels import dispatch
+from sonograd._kernels.alignment.reference import align_reference
+
+_NAME = "alignment"
+
+dispatch.define(
+    _NAME,
+    "align_forward(Tensor log_probs, Tensor states, Tensor n_frames, Tensor n_labels) -> Tensor",
+    lambda log_probs, states, *lengths: states.new_empty(log_probs.shape[:2]),
+)
+
+
+def align(log_probs: Tensor, states: Tensor, n_frames: Tensor, n_labels: Tensor) -> Tensor:
+    """``align_reference``, by the fastest route. The kernel checks no bounds."""
+    if not torch.jit.is_scripting():  # noqa: SIM102
+        if dispatch.use_cpu_kernel(_NAME, log_probs):
+            path: Tensor = torch.ops.sonograd.align_forward(log_probs, states, n_frames, n_labels)
+            return path
+    return align_reference(log_probs, states, n_frames, n_labels)

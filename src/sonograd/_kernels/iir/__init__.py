@@ -1,0 +1,61 @@
+"""Recursive filters. The backward pass is the same recurrence, run from the end of the clip to its start.
+
+Let ``w`` be the gradient of the output ``y``, filtered backward in time by ``1 / A``. The gradients are
+
+    x[t]:  sum_k b[k] w[t + k]        b[k]:  sum_t x[t] w[t + k]        a[k]:  -sum_t y[t] w[t + k].
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sonograd._core.framing import fit_length
+from sonograd._kernels import dispatch
+from sonograd._kernels.iir.reference import iir_reference
+
+_NAME = "iir"
+
+
+def _forward_shape(signal: Tensor, b: Tensor, a: Tensor) -> Tensor:
+    return signal.new_empty(signal.shape)
+
+
+def _backward_shape(upstream: Tensor, signal: Tensor, outputs: Tensor, b: Tensor, *others: Any) -> Any:
+    return signal.new_empty(signal.shape), b.new_empty(2, *b.shape)
+
+
+dispatch.define(_NAME, "iir_forward(Tensor signal, Tensor b, Tensor a) -> Tensor", _forward_shape)
+dispatch.define(
+    _NAME,
+    "iir_backward(Tensor upstream, Tensor signal, Tensor outputs, Tensor b, Tensor a, bool trains) -> (Tensor, Tensor)",
+    _backward_shape,
+)
+
+
+class _Fused(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, signal: Tensor, b: Tensor, a: Tensor) -> Any:
+        outputs = torch.ops.sonograd.iir_forward(signal, b, a)
+        ctx.trains = b.requires_grad or a.requires_grad
+        ctx.save_for_backward(signal, outputs if ctx.trains else signal, b, a)
+        return outputs
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, ...]:
+        signal, outputs, b, a = ctx.saved_tensors
+        if dispatch.backward_needs_reference(upstream):
+            return tuple(dispatch.differentiate(iir_reference, (signal, b, a), upstream))
+        of_signal, of_coefficients = torch.ops.sonograd.iir_backward(upstream, signal, outputs, b, a, ctx.trains)
+        return of_signal, of_coefficients[0], of_coefficients[1]
+
+
+def iir(signal: Tensor, b: Tensor, a: Tensor) -> Tensor:
+    """Filter ``(batch, filter, time)`` with coefficients ``(filter, order + 1)``, by the fastest route."""
+    size = max(a.shape[1], 3)
+    b, a = fit_length(b / a[:, :1], size), fit_length(a / a[:, :1], size)
+    if not torch.jit.is_scripting():  # noqa: SIM102
+        if dispatch.use_cpu_kernel(_NAME, signal, b, a):
+            outputs: Tensor = _Fused.apply(dispatch.savable(signal), b, a)
+            return outputs
+    return iir_reference(signal, b, a)

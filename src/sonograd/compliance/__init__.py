@@ -1,0 +1,5 @@
+"""The interfaces of other projects."""
+
+from sonograd.compliance import kaldi
+
+__all__ = ["kaldi"]

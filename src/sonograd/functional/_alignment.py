@@ -1,0 +1,140 @@
+"""Aligning a transcript with the frames of a CTC model."""
+
+from dataclasses import dataclass
+from itertools import groupby
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from sonograd._core.checks import check_floating, check_tensor
+from sonograd._core.precision import widen
+from sonograd._kernels.alignment import align
+from sonograd.functional._labels import can_read, check_blank, check_counts, check_labels, is_outside
+
+
+def _lengths(log_probs: Tensor, name: str, lengths: Tensor | None, most: int) -> Tensor:
+    if lengths is None:
+        return log_probs.new_full([log_probs.shape[0]], most, dtype=torch.int64)
+    check_counts("log_probs", log_probs, name, lengths)
+    is_outside(name, lengths, most, refuse=True)
+    return lengths.long().clamp(0, most)
+
+
+def forced_align(
+    log_probs: Tensor,
+    targets: Tensor,
+    input_lengths: Tensor | None = None,
+    target_lengths: Tensor | None = None,
+    blank: int = 0,
+) -> tuple[Tensor, Tensor]:
+    """Find the most probable CTC path that spells each transcript, on any device and for any batch size.
+
+    The path is discrete, but its scores pass a gradient to the log probabilities that they are. In eager mode the
+    values are checked, which waits for a GPU. Where they cannot be, as under ``vmap``, a bad item's scores are NaN.
+
+    Args:
+        log_probs: Log probabilities, ``(batch, frame, class)``. Any below -1e6 count as that.
+        targets: The labels, integers ``(batch, label)``, without blanks.
+        input_lengths: The frames of each item, integers ``(batch,)``; by default all.
+        target_lengths: The labels of each item; by default all.
+        blank: The class of the blank.
+
+    Returns:
+        The class of each frame, and its log probability, both ``(batch, frame)``. Padding gets the blank, and zero.
+
+    Raises:
+        RuntimeError: A transcript needs more frames than it has: one for each label, and a blank within each repeat.
+
+    Example:
+        >>> probabilities = torch.tensor([[[0.8, 0.1, 0.1], [0.1, 0.8, 0.1], [0.2, 0.7, 0.1], [0.5, 0.1, 0.4]]])
+        >>> forced_align(probabilities.log(), torch.tensor([[1, 2]]))[0]
+        tensor([[0, 1, 1, 2]])
+    """
+    check_tensor("log_probs", log_probs)
+    check_floating("log_probs", log_probs)
+    if log_probs.dim() != 3 or log_probs.shape[1] == 0:
+        raise ValueError(f"log_probs must have the shape (batch, frame, class), but got {list(log_probs.shape)}")
+    check_labels("log_probs", log_probs, targets)
+    length, n_classes, device = log_probs.shape[1], log_probs.shape[2], log_probs.device
+    check_blank(blank, 0, n_classes)
+    n_frames = _lengths(log_probs, "input_lengths", input_lengths, length)
+    n_labels = _lengths(log_probs, "target_lengths", target_lengths, targets.shape[1])
+
+    is_frame = torch.arange(length, device=device) < n_frames[:, None]
+    is_label = torch.arange(targets.shape[1], device=device) < n_labels[:, None]
+    labels, values = torch.where(is_label, targets.long(), blank), widen(log_probs)
+    is_unknown = is_outside("targets", labels, n_classes - 1, refuse=True).any(1)
+    has_blank = (is_label & (labels == blank)).any(1)
+    has_nan = (is_frame & values.detach().sum(2).isnan()).any(1)
+    needed = n_labels + (is_label[:, 1:] & (labels[:, 1:] == labels[:, :-1])).sum(1)
+    is_wrong = is_unknown | has_blank | has_nan | (needed > n_frames)
+    if can_read(log_probs) and bool(is_wrong.any()):
+        i = int(is_wrong.nonzero()[0])
+        if bool(has_blank[i]):
+            raise ValueError(f"targets must not hold the blank ({blank}), but item {i} does")
+        if bool(has_nan[i]):
+            raise ValueError(f"log_probs must not hold NaN, but item {i} does")
+        raise RuntimeError(
+            f"targets length is too long for CTC: item {i} needs {int(needed[i])} frames, but has {int(n_frames[i])}"
+        )
+
+    pairs = torch.stack([torch.full_like(labels, blank), labels.clamp(0, n_classes - 1)], 2).flatten(1)
+    path = align(values.detach(), pad(pairs, [0, 1], value=float(blank)), n_frames, n_labels)
+    scores = torch.where(is_frame, values.gather(2, path[..., None])[..., 0], 0.0)
+    return path.to(targets.dtype), scores.masked_fill(is_wrong[:, None], float("nan"))
+
+
+@dataclass
+class TokenSpan:
+    """A run of frames that belong to one token. Its ``len`` is their number.
+
+    Attributes:
+        token: The class.
+        start: The first frame.
+        end: The frame after the last.
+        score: The mean of their scores.
+
+    Example:
+        >>> len(TokenSpan(token=3, start=2, end=7, score=0.5))
+        5
+    """
+
+    token: int
+    start: int
+    end: int
+    score: float
+
+    def __len__(self) -> int:
+        return self.end - self.start
+
+
+def merge_tokens(tokens: Tensor, scores: Tensor, blank: int = 0) -> list[TokenSpan]:
+    """Collapse one item's path from :func:`forced_align` into its runs of equal tokens, without the blanks.
+
+    Args:
+        tokens: The class of each frame, ``(frame,)``.
+        scores: The score of each, ``(frame,)``.
+        blank: The class of the blank.
+
+    Returns:
+        A span for each run, in order.
+
+    Example:
+        >>> merge_tokens(torch.tensor([0, 1, 1, 0, 1]), torch.tensor([1.0, 0.5, 1.0, 1.0, 0.25]))
+        [TokenSpan(token=1, start=1, end=3, score=0.75), TokenSpan(token=1, start=4, end=5, score=0.25)]
+    """
+    check_tensor("tokens", tokens)
+    check_tensor("scores", scores)
+    if tokens.dim() != 1 or tokens.shape != scores.shape:
+        raise ValueError(
+            f"tokens and scores must have one shape (frame,), but got {list(tokens.shape)} and {list(scores.shape)}"
+        )
+    classes, values = tokens.tolist(), scores.tolist()
+    spans, start = [], 0
+    for token, run in groupby(classes):
+        end = start + len(list(run))
+        if token != blank:
+            spans.append(TokenSpan(token, start, end, sum(values[start:end]) / (end - start)))
+        start = end
+    return spans

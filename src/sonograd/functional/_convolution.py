@@ -1,0 +1,57 @@
+"""Convolution of two signals."""
+
+import torch
+from torch import Tensor
+
+from sonograd._core import convolution
+from sonograd._core.checks import check_broadcast, check_choice, check_same_device, check_waveform
+from sonograd._core.precision import widen
+from sonograd._core.stft import check_length
+
+
+def check_mode(mode: str) -> None:
+    """Require a part of the convolution that has a name."""
+    check_choice("mode", mode, ["full", "valid", "same"])
+
+
+def convolve(x: Tensor, y: Tensor, mode: str = "full") -> Tensor:
+    """Convolve two signals along time: directly if one has at most 128 samples, and otherwise by the FFT.
+
+    Either way the work is done in blocks a few times as long as the shorter signal. Gradients reach both.
+
+    Args:
+        x: Real or complex samples, ``(..., n)``.
+        y: Samples ``(..., m)``, with as many axes. The leading ones broadcast.
+        mode: ``"full"`` gives all ``n + m - 1`` samples, ``"same"`` the ``n`` in the middle, and ``"valid"`` the
+            ``abs(n - m) + 1`` where one signal lies wholly within the other.
+
+    Returns:
+        The convolution, in the wider of the two dtypes.
+
+    Example:
+        >>> convolve(torch.tensor([1.0, 2.0, 3.0]), torch.tensor([1.0, -1.0]))
+        tensor([ 1.,  1.,  1., -3.])
+    """
+    check_mode(mode)
+    for name, signal in (("x", x), ("y", y)):
+        check_waveform(name, signal, allow_complex=True)
+        check_length(name, signal.shape[-1], 1)
+    check_broadcast("x", list(x.shape[:-1]), "y", list(y.shape[:-1]))
+    check_same_device("x", x, "y", y)
+
+    n, m = x.shape[-1], y.shape[-1]
+    length = n + m - 1 if mode == "full" else n if mode == "same" else abs(n - m) + 1
+    dtype = torch.promote_types(x.dtype, y.dtype)
+    longer, shorter = (x, y) if n >= m else (y, x)
+    result = convolution.convolve(widen(longer.to(dtype)), widen(shorter.to(dtype)), (n + m - 1 - length) // 2, length)
+    return result.to(dtype).contiguous()
+
+
+def fftconvolve(x: Tensor, y: Tensor, mode: str = "full") -> Tensor:
+    """The same as :func:`convolve`, which takes the FFT wherever that is faster.
+
+    Example:
+        >>> fftconvolve(torch.randn(4, 16000), torch.randn(1, 4000), "same").shape
+        torch.Size([4, 16000])
+    """
+    return convolve(x, y, mode)

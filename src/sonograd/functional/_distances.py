@@ -1,0 +1,79 @@
+"""Distances between sequences, and between distributions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sonograd._core import safe
+from sonograd._core.checks import check_alike, check_same_device
+from sonograd._core.precision import widest, working_dtype
+
+
+@torch.jit.unused
+def edit_distance(seq1: Sequence[Any], seq2: Sequence[Any]) -> int:
+    """Count the fewest insertions, deletions and substitutions that turn one sequence into the other.
+
+    Args:
+        seq1: Anything whose elements can be compared: a string, a list of words, a tensor of tokens.
+        seq2: Another such sequence.
+
+    Returns:
+        Levenshtein's distance.
+
+    Example:
+        >>> edit_distance("the quick fox".split(), "a quick brown fox".split())
+        2
+    """
+    first, second = (each.tolist() if hasattr(each, "tolist") else each for each in (seq1, seq2))
+    # row[j] is the distance from what has been seen of the first to j elements of the second.
+    row = list(range(len(second) + 1))
+    for element in first:
+        above, row = row, [row[0] + 1]
+        for other, diagonal, up in zip(second, above, above[1:], strict=False):
+            row.append(diagonal if element == other else 1 + min(diagonal, up, row[-1]))
+    return row[-1]
+
+
+def _trace_of_root(matrix: Tensor) -> Tensor:
+    """The sum of the real parts of the eigenvalues' square roots."""
+    # LAPACK refuses NaN, or crashes on it. The caller's other terms carry it to the result.
+    values = torch.linalg.eigvals(torch.where(matrix.isfinite(), matrix, 0.0))
+    sizes = safe.magnitude(values, 1.0)
+    squares = (sizes + values.real) / 2
+    return safe.power(torch.where(sizes > 1e-15 * sizes.amax(), squares, 0.0), 0.5).sum()
+
+
+def frechet_distance(mu_x: Tensor, sigma_x: Tensor, mu_y: Tensor, sigma_y: Tensor) -> Tensor:
+    """Compute the squared Fréchet distance of two normal distributions, as the Fréchet audio distance needs it.
+
+    It is ``|mu_x - mu_y|^2 + trace(sigma_x + sigma_y - 2 sqrt(sigma_x sigma_y))``, in float64. The root has no
+    derivative where the product is singular: eigenvalues below 1e-15 of the largest count as zero and pass no gradient.
+    A second derivative needs the others to be distinct. On a GPU, finding them waits for the device.
+
+    Args:
+        mu_x: The mean of one distribution, ``(n,)``.
+        sigma_x: Its covariance, ``(n, n)``.
+        mu_y: The mean of the other.
+        sigma_y: Its covariance.
+
+    Returns:
+        A 0-dimensional tensor, in float32 or wider.
+
+    Example:
+        >>> frechet_distance(torch.zeros(2), torch.eye(2), torch.ones(2), 4 * torch.eye(2))
+        tensor(4.)
+    """
+    check_alike("mu_x", mu_x, "mu_y", mu_y)
+    check_alike("sigma_x", sigma_x, "sigma_y", sigma_y)
+    check_same_device("mu_x", mu_x, "sigma_x", sigma_x)
+    if mu_x.dim() != 1 or mu_x.numel() == 0 or list(sigma_x.shape) != 2 * list(mu_x.shape):
+        raise ValueError(
+            f"mu_x and sigma_x must be (n,) and (n, n), but got {list(mu_x.shape)} and {list(sigma_x.shape)}"
+        )
+    x, y = widest(sigma_x), widest(sigma_y)
+    product = x @ y
+    spread = (x + y).diagonal().sum() - 2 * _trace_of_root(product) + (0 * product.detach()).sum()
+    distance = (widest(mu_x) - widest(mu_y)).square().sum() + spread
+    return distance.to(working_dtype(torch.promote_types(mu_x.dtype, sigma_x.dtype)))

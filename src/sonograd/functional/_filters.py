@@ -1,0 +1,189 @@
+"""Recursive filters, given by their coefficients."""
+
+import torch
+from torch import Tensor
+
+from sonograd._core.checks import check_real, check_same_device, check_tensor, check_waveform
+from sonograd._core.framing import as_rows, pad
+from sonograd._core.precision import restore, scalar, widen, widest
+from sonograd._core.stft import check_length
+from sonograd._kernels.iir import iir
+
+
+def _coefficients(name: str, values: Tensor, waveform: Tensor) -> Tensor:
+    check_tensor(name, values)
+    check_real(name, values)
+    check_same_device("waveform", waveform, name, values)
+    return widest(values)
+
+
+def _transfer_function(waveform: Tensor, a_coeffs: Tensor, b_coeffs: Tensor) -> tuple[Tensor, Tensor]:
+    check_waveform("waveform", waveform)
+    a, b = _coefficients("a_coeffs", a_coeffs, waveform), _coefficients("b_coeffs", b_coeffs, waveform)
+    if a.shape != b.shape:
+        raise ValueError(
+            f"a_coeffs and b_coeffs must have the same shape, but got {list(a.shape)} and {list(b.shape)}; "
+            + "fill the shorter up with zeros"
+        )
+    if a.dim() not in (1, 2) or a.numel() == 0:
+        raise ValueError(f"a_coeffs must have the shape (order + 1,) or (filter, order + 1), but got {list(a.shape)}")
+    return b, a
+
+
+def run_filter(signal: Tensor, b: Tensor, a: Tensor) -> Tensor:
+    """Apply one filter to every row, or a bank ``(filter, order + 1)`` to ``(..., filter, time)``."""
+    if a.dim() == 1:
+        return iir(as_rows(signal)[:, None], b[None], a[None]).view_as(signal)
+    if signal.dim() < 2 or signal.shape[-2] != a.shape[0]:
+        raise ValueError(
+            f"waveform must have the shape (..., {a.shape[0]}, time) for as many filters, but got {list(signal.shape)}"
+        )
+    return iir(signal[None].flatten(0, -3), b, a).view_as(signal)
+
+
+def finish(samples: Tensor, waveform: Tensor, clamp: bool) -> Tensor:
+    """``samples`` in the dtype of ``waveform``, and clipped to [-1, 1] if ``clamp`` is set."""
+    return restore(samples.clamp(-1, 1) if clamp else samples, waveform)
+
+
+def run_section(waveform: Tensor, section: Tensor, clamp: bool) -> Tensor:
+    """Apply ``(b0, b1, b2, a0, a1, a2)``."""
+    return finish(run_filter(widen(waveform), section[:3], section[3:]), waveform, clamp)
+
+
+def lfilter(waveform: Tensor, a_coeffs: Tensor, b_coeffs: Tensor, clamp: bool = True, batching: bool = True) -> Tensor:
+    """Apply the filter ``sum_k a[k] y[t - k] = sum_k b[k] x[t - k]``, starting from rest.
+
+    The state is kept in float64, and so are the coefficients if you give them so. Even then, a high order with a narrow
+    band is ill-conditioned; :func:`sosfilt` is not. Gradients reach the waveform and both sets of coefficients, except
+    through clipped samples.
+
+    Args:
+        waveform: Samples, ``(..., time)``.
+        a_coeffs: The denominator, ``(order + 1,)`` or ``(filter, order + 1)``. It comes first, unlike in SciPy.
+        b_coeffs: The numerator, in the same shape.
+        clamp: Clip the result to [-1, 1].
+        batching: With several filters, give each its own row of ``(..., filter, time)``. If false, each filters all of
+            the waveform, and the result gains an axis before time.
+
+    Returns:
+        The filtered waveform, in its own dtype.
+
+    Example:
+        >>> lfilter(torch.tensor([1.0, 0.0, 0.0]), torch.tensor([1.0, -0.5]), torch.tensor([1.0, 0.0]))
+        tensor([1.0000, 0.5000, 0.2500])
+    """
+    b, a = _transfer_function(waveform, a_coeffs, b_coeffs)
+    signal = widen(waveform)
+    if a.dim() == 2 and not batching:
+        signal = signal[..., None, :].expand(list(signal.shape[:-1]) + [a.shape[0], signal.shape[-1]])
+    return finish(run_filter(signal, b, a), waveform, clamp)
+
+
+def _run_settled(signal: Tensor, b: Tensor, a: Tensor) -> Tensor:
+    """Filter as if the first sample had always been there: it passes at the gain for 0 Hz, and the rest from rest."""
+    first = signal[..., :1]
+    return run_filter(signal - first, b, a) + first * (b.sum(-1, keepdim=True) / a.sum(-1, keepdim=True))
+
+
+def filtfilt(
+    waveform: Tensor, a_coeffs: Tensor, b_coeffs: Tensor, clamp: bool = True, padtype: str | None = None
+) -> Tensor:
+    """Apply a filter forward and then backward in time, which squares its gain and cancels its phase.
+
+    Args:
+        waveform: Samples, ``(..., time)``.
+        a_coeffs: The denominator, ``(order + 1,)``, or ``(filter, order + 1)`` for ``(..., filter, time)``.
+        b_coeffs: The numerator, in the same shape.
+        clamp: Clip the result to [-1, 1].
+        padtype: ``None`` starts each pass from rest, so the ends ring. ``"odd"`` gives SciPy's ends: the clip goes on
+            for ``3 * (order + 1)`` samples, turned about each end, and each pass starts settled.
+
+    Returns:
+        The filtered waveform, in its own dtype.
+
+    Example:
+        >>> a, b = torch.tensor([1.0, -0.5]), torch.tensor([0.25, 0.25])
+        >>> filtfilt(torch.full((7,), 0.5), a, b, padtype="odd")[:3]
+        tensor([0.5000, 0.5000, 0.5000])
+    """
+    b, a = _transfer_function(waveform, a_coeffs, b_coeffs)
+    signal = waveform.to(a.dtype)
+    if padtype is None:
+        return finish(run_filter(run_filter(signal, b, a).flip(-1), b, a).flip(-1), waveform, clamp)
+    if padtype != "odd":
+        raise ValueError(f"padtype must be None or 'odd', but got '{padtype}'")
+    edge = 3 * a.shape[-1]
+    check_length("waveform", signal.shape[-1], edge + 1)
+    signal = 2 * pad(signal, edge, edge, "replicate") - pad(signal, edge, edge, "reflect")
+    return finish(_run_settled(_run_settled(signal, b, a).flip(-1), b, a)[..., edge:-edge].flip(-1), waveform, clamp)
+
+
+def sosfilt(waveform: Tensor, sos: Tensor) -> Tensor:
+    """Apply a cascade of second-order sections, starting from rest. It never clips.
+
+    This is the stable way to run a filter of high order. The signal stays in float64 from the first section to the
+    last, and gradients reach it and every coefficient.
+
+    Args:
+        waveform: Samples, ``(..., time)``.
+        sos: A row ``(b0, b1, b2, a0, a1, a2)`` for each section, as SciPy's ``output="sos"`` gives them:
+            ``(section, 6)``, or ``(filter, section, 6)`` for ``(..., filter, time)``.
+
+    Returns:
+        The filtered waveform, in its own dtype.
+
+    Example:
+        >>> running_sum = [1.0, 0.0, 0.0, 1.0, -1.0, 0.0]
+        >>> sosfilt(torch.ones(4), torch.tensor([running_sum, running_sum]))
+        tensor([ 1.,  3.,  6., 10.])
+    """
+    check_waveform("waveform", waveform)
+    sections = _coefficients("sos", sos, waveform)
+    if sos.dim() not in (2, 3) or sos.shape[-1] != 6 or sos.numel() == 0:
+        raise ValueError(f"sos must have the shape (section, 6) or (filter, section, 6), but got {list(sos.shape)}")
+    signal = waveform.to(sections.dtype)
+    for section in sections.unbind(-2):
+        signal = run_filter(signal, section[..., :3], section[..., 3:])
+    return restore(signal, waveform)
+
+
+def preemphasis(waveform: Tensor, coeff: float = 0.97) -> Tensor:
+    """Raise the treble: ``y[t] = x[t] - coeff * x[t - 1]``.
+
+    Args:
+        waveform: Samples, ``(..., time)``.
+        coeff: Usually just below 1. Outside TorchScript it may be a tensor, which gets a gradient.
+
+    Returns:
+        The filtered waveform, in its own dtype.
+
+    Example:
+        >>> preemphasis(torch.ones(3), 0.75)
+        tensor([1.0000, 0.2500, 0.2500])
+    """
+    check_waveform("waveform", waveform)
+    samples = widen(waveform)
+    delayed = pad(samples, 1, 0, "constant")[..., :-1]
+    return restore(samples - scalar("coeff", coeff, waveform).to(samples.dtype) * delayed, waveform)
+
+
+def deemphasis(waveform: Tensor, coeff: float = 0.97, clamp: bool = True) -> Tensor:
+    """Undo :func:`preemphasis`: ``y[t] = x[t] + coeff * y[t - 1]``.
+
+    Args:
+        waveform: Samples, ``(..., time)``.
+        coeff: Usually just below 1. Outside TorchScript it may be a tensor, which gets a gradient.
+        clamp: Clip the result to [-1, 1]. A sample that is clipped gets no gradient.
+
+    Returns:
+        The filtered waveform, in its own dtype.
+
+    Example:
+        >>> deemphasis(torch.ones(3), 0.5, clamp=False)
+        tensor([1.0000, 1.5000, 1.7500])
+    """
+    check_waveform("waveform", waveform)
+    pole = scalar("coeff", coeff, waveform)
+    one, zero = torch.ones_like(pole), torch.zeros_like(pole)
+    return run_section(waveform, torch.stack([one, zero, zero, one, -pole, zero]), clamp)

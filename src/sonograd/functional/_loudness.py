@@ -1,0 +1,64 @@
+"""Integrated loudness, after ITU-R BS.1770-4."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from sonograd._core.checks import check_positive, check_tensor, check_waveform
+from sonograd._core.precision import widen
+from sonograd._core.stft import check_length
+from sonograd.functional._biquads import highpass_biquad, treble_biquad
+
+
+def check_rate(sample_rate: int) -> None:
+    """Require a rate that has room for the shelf of the K-weighting."""
+    check_positive("sample_rate", sample_rate)
+    if sample_rate <= 3000:
+        raise ValueError(f"sample_rate must be above 3000, but got {sample_rate}")
+
+
+def _gated_mean(powers: Tensor, passes: Tensor) -> Tensor:
+    # A product, not a choice, so that a NaN gets through the gate.
+    return (powers * passes).sum(-1) / passes.sum(-1).clamp_min(1)
+
+
+def loudness(waveform: Tensor, sample_rate: int) -> Tensor:
+    """Measure the integrated loudness of ITU-R BS.1770-4.
+
+    The K-weighted power is taken in blocks of 400 ms, and averaged over those that are above -70 LKFS and less than
+    10 dB below the mean of such blocks. If none is, the result is -70 and its gradient zero. Otherwise the gradient
+    reaches the blocks that count. Unlike in torchaudio, the weighting does not clip.
+
+    Args:
+        waveform: At least 400 ms of samples, ``(..., channel, time)``. There may be up to five channels, of which the
+            fourth and fifth are the surround pair.
+        sample_rate: Samples per second.
+
+    Returns:
+        The loudness in LKFS, which is the same as LUFS: ``(...)``, in float32 or wider.
+
+    Example:
+        >>> tone = torch.sin(2 * torch.pi * 997 / 48000 * torch.arange(48000))
+        >>> loudness(tone[None], 48000).round()
+        tensor(-3.)
+    """
+    check_tensor("waveform", waveform, 2, "(..., channel, time)")
+    check_waveform("waveform", waveform)
+    check_rate(sample_rate)
+    if waveform.shape[-2] > 5:
+        raise ValueError(f"waveform must have at most 5 channels, but got {waveform.shape[-2]}")
+    block = int(round(0.4 * sample_rate))  # noqa: RUF046 (in TorchScript, round gives a float)
+    hop = int(round(block / 4))  # noqa: RUF046
+    check_length("waveform", waveform.shape[-1], block)
+
+    shelved = treble_biquad(widen(waveform), sample_rate, 4.0, 1500.0, math.sqrt(0.5), clamp=False)
+    squares = highpass_biquad(shelved, sample_rate, 38.0, 0.5, clamp=False).square()
+    total = squares[..., :3, :].sum(-2)
+    if waveform.shape[-2] > 3:
+        total = total + 1.41 * squares[..., 3:, :].sum(-2)
+    # The standard's offset takes out the gain that the weighting has at 1 kHz. After it, 1e-7 is -70 LKFS.
+    powers = total.unfold(-1, block, hop).mean(-1) * 10 ** (-0.691 / 10)
+    audible = powers > 1e-7
+    counted = audible & (powers > _gated_mean(powers, audible)[..., None] / 10)
+    return (10 * torch.log10(_gated_mean(powers, counted).clamp_min(1e-8))).clamp_min(-70)

@@ -1,0 +1,150 @@
+"""Effects that mix a clip with a copy whose delay sweeps up and down."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from sonograd._core.checks import (
+    check_choice,
+    check_finite,
+    check_non_negative,
+    check_positive,
+    check_range,
+    check_tensor,
+    check_waveform,
+)
+from sonograd._core.framing import as_rows, pad
+from sonograd._core.precision import widen, widest_dtype
+from sonograd._kernels.delay_line import delay_line
+from sonograd.functional._filters import finish
+
+
+def _sweep(steps: Tensor, period: int, sinusoidal: bool) -> Tensor:
+    """An oscillator between 0 and 1, which rises through the middle at step 0."""
+    cycles = (steps % period).to(widest_dtype(steps.device)) / period
+    if sinusoidal:
+        return ((cycles * math.tau).sin() + 1) / 2
+    return torch.where(cycles < 0.25, 2 * cycles + 0.5, (2 * cycles - 1.5).abs())
+
+
+def _lagrange_weights(fraction: Tensor, quadratic: bool) -> Tensor:
+    """The weights of the samples at 0, 1 and perhaps 2 in the polynomial through them, at ``fraction``."""
+    rest = 1 - fraction
+    if not quadratic:
+        return torch.stack([rest, fraction])
+    bend = fraction * rest / 2
+    return torch.stack([rest - bend, fraction + 2 * bend, -bend])
+
+
+def flanger(
+    waveform: Tensor,
+    sample_rate: int,
+    delay: float = 0.0,
+    depth: float = 2.0,
+    regen: float = 0.0,
+    width: float = 71.0,
+    speed: float = 0.5,
+    phase: float = 25.0,
+    modulation: str = "sinusoidal",
+    interpolation: str = "linear",
+) -> Tensor:
+    """Apply SoX's flanger. The result is clipped to [-1, 1], and a sample that is clipped gets no gradient.
+
+    Args:
+        waveform: Samples, ``(..., channel, time)``, with at most four channels.
+        sample_rate: Samples per second.
+        delay: The shortest delay, in milliseconds. The first channel's sweep starts there.
+        depth: How much longer the longest is, in milliseconds.
+        regen: The percentage of the delayed signal that is fed back, from -100 to 100.
+        width: The level of the delayed signal, as a percentage of the direct one.
+        speed: Sweeps per second.
+        phase: How far each channel is ahead of the one before, as a percentage of a sweep.
+        modulation: The shape of the sweep: ``"sinusoidal"`` or ``"triangular"``.
+        interpolation: How to read between samples: ``"linear"`` or ``"quadratic"``.
+
+    Returns:
+        The waveform, in its own dtype.
+
+    Example:
+        >>> flanger(0.1 * torch.randn(2, 8000), 16000, regen=50.0).shape
+        torch.Size([2, 8000])
+    """
+    check_tensor("waveform", waveform, 2, "(..., channel, time)")
+    check_waveform("waveform", waveform)
+    check_positive("sample_rate", sample_rate)
+    for name, amount in (("delay", delay), ("depth", depth), ("width", width)):
+        check_finite(name, amount)
+        check_non_negative(name, amount)
+    check_range("regen", regen, -100, 100)
+    check_positive("speed", speed)
+    check_range("speed", speed, 0, sample_rate)
+    check_finite("phase", phase)
+    check_choice("modulation", modulation, ["sinusoidal", "triangular"])
+    check_choice("interpolation", interpolation, ["linear", "quadratic"])
+    n_channels, length, device = waveform.shape[-2], waveform.shape[-1], waveform.device
+    if n_channels > 4:
+        raise ValueError(f"waveform must have at most 4 channels, but got {n_channels}")
+
+    period = int(sample_rate / speed)
+    shortest, longest = int(delay / 1000 * sample_rate + 0.5), int((delay / 1000 + depth / 1000) * sample_rate + 0.5)
+    leads = (torch.arange(n_channels, dtype=widest_dtype(device), device=device) * period * (phase / 100) + 0.5).long()
+    steps = torch.arange(length, device=device) + (leads[:, None] + (3 * period + 2) // 4)
+    delays = _sweep(steps, period, modulation == "sinusoidal") * (longest - shortest) + shortest
+
+    dry, feedback, wet_gain = widen(waveform), regen / 100, width / 100
+    weights = _lagrange_weights(delays.frac().to(dry.dtype), interpolation == "quadratic")
+    wet = delay_line(dry[None].flatten(0, -3), delays.long(), weights, feedback, longest + 2).view_as(dry)
+    return finish((dry + wet * (wet_gain * (1 - abs(feedback)))) / (1 + wet_gain), waveform, clamp=True)
+
+
+def phaser(
+    waveform: Tensor,
+    sample_rate: int,
+    gain_in: float = 0.4,
+    gain_out: float = 0.74,
+    delay_ms: float = 3.0,
+    decay: float = 0.4,
+    mod_speed: float = 0.5,
+    sinusoidal: bool = True,
+) -> Tensor:
+    """Apply SoX's phaser, an echo whose delay sweeps in whole samples.
+
+    The result is clipped to [-1, 1], and a sample that is clipped gets no gradient.
+
+    Args:
+        waveform: Samples, ``(..., time)``.
+        sample_rate: Samples per second.
+        gain_in: The gain before the echo.
+        gain_out: The gain after it.
+        delay_ms: The longest delay, in milliseconds. The sweep starts at the shortest, which is one sample.
+        decay: The gain of each repeat, from -1 to 1.
+        mod_speed: Sweeps per second.
+        sinusoidal: Sweep in a sine, and not in a triangle.
+
+    Returns:
+        The waveform, in its own dtype.
+
+    Example:
+        >>> phaser(0.1 * torch.randn(2, 8000), 16000).shape
+        torch.Size([2, 8000])
+    """
+    check_waveform("waveform", waveform)
+    check_positive("sample_rate", sample_rate)
+    check_finite("gain_in", gain_in)
+    check_finite("gain_out", gain_out)
+    check_positive("delay_ms", delay_ms)
+    check_range("decay", decay, -1, 1)
+    check_positive("mod_speed", mod_speed)
+    check_range("mod_speed", mod_speed, 0, sample_rate)
+    period, longest = int(sample_rate / mod_speed + 0.5), int(delay_ms * 0.001 * sample_rate + 0.5)
+    if longest < 1:
+        raise ValueError(f"delay_ms must be at least half a sample ({500 / sample_rate}), but got {delay_ms}")
+
+    # A reading comes back one sample later, so it is taken at the next sample's delay, less one.
+    steps = torch.arange(waveform.shape[-1], device=waveform.device)[None] + (1 + (period + 2) // 4)
+    lags = longest - (_sweep(steps, period, sinusoidal) * (longest - 1) + 1 + 0.5).long()
+    dry = as_rows(widen(waveform))[:, None]
+    echoes = delay_line(dry, lags, torch.ones_like(lags, dtype=dry.dtype)[None], decay, longest)
+    wet = dry + decay * pad(echoes, 1, 0, "constant")[..., :-1]
+    return finish(gain_in * gain_out * wet.view_as(waveform), waveform, clamp=True)

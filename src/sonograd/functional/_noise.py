@@ -1,0 +1,57 @@
+"""Mixing in noise."""
+
+import torch
+from torch import Tensor
+
+from sonograd._core import safe
+from sonograd._core.checks import check_broadcast, check_operand_device, check_real, check_tensor, check_waveform
+from sonograd._core.precision import restore, widen, widest
+
+
+def _norm(samples: Tensor, lengths: Tensor | None) -> Tensor:
+    # The squares of quiet samples underflow in float32.
+    samples = widest(samples)
+    if lengths is not None:
+        samples = torch.where(torch.arange(samples.shape[-1], device=samples.device) < lengths[..., None], samples, 0.0)
+    return safe.power(samples.square().sum(-1), 0.5)
+
+
+def _check_beside(waveform: Tensor, name: str, other: Tensor, leading: list[int]) -> None:
+    check_real(name, other)
+    check_broadcast("waveform", list(waveform.shape[:-1]), name, leading)
+    check_operand_device("waveform", waveform, name, other)
+
+
+def add_noise(waveform: Tensor, noise: Tensor, snr: Tensor, lengths: Tensor | None = None) -> Tensor:
+    """Add noise, scaled to lie ``snr`` decibels below the waveform.
+
+    Gradients reach all three, also through the scale. Where the waveform is silent, or the noise has a norm below
+    1e-30, nothing is added and the scale has a zero gradient.
+
+    Args:
+        waveform: Samples, ``(..., time)``.
+        noise: As many samples, with as many axes. The leading axes of all the arguments broadcast.
+        snr: The ratio of their energies in decibels, ``(...)``.
+        lengths: How many samples of each row count towards the energies, ``(...)``. Noise is added to the rest too.
+
+    Returns:
+        The sum, in the dtype of ``waveform``.
+
+    Example:
+        >>> add_noise(torch.ones(4), torch.tensor([5.0, -5.0, 5.0, -5.0]), torch.tensor(20.0))
+        tensor([1.1000, 0.9000, 1.1000, 0.9000])
+    """
+    check_waveform("waveform", waveform)
+    check_waveform("noise", noise)
+    check_tensor("snr", snr)
+    _check_beside(waveform, "noise", noise, list(noise.shape[:-1]))
+    _check_beside(waveform, "snr", snr, list(snr.shape))
+    if lengths is not None:
+        check_tensor("lengths", lengths)
+        _check_beside(waveform, "lengths", lengths, list(lengths.shape))
+    if noise.shape[-1] != waveform.shape[-1]:
+        raise ValueError(f"noise must have the {waveform.shape[-1]} samples of waveform, but got {noise.shape[-1]}")
+
+    samples, balance = widen(waveform), safe.divide(_norm(waveform, lengths), _norm(noise, lengths), safe.floor())
+    scale = balance * 10 ** (snr.to(balance.dtype) / -20)
+    return restore(torch.addcmul(samples, scale.to(samples.dtype)[..., None], noise.to(samples.dtype)), waveform)

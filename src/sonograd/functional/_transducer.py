@@ -1,0 +1,78 @@
+"""The loss of an RNN transducer."""
+
+import torch
+from torch import Tensor
+
+from sonograd._core.checks import check_choice, check_floating, check_number, check_tensor
+from sonograd._core.framing import pad
+from sonograd._kernels.transducer import Lattice, transducer
+from sonograd.functional._labels import check_blank, check_counts, check_labels, is_outside
+
+
+def check_settings(clamp: float, reduction: str) -> None:
+    """Check what the loss is given besides its tensors and its blank."""
+    check_number("clamp", clamp)
+    check_choice("reduction", reduction, ["none", "mean", "sum"])
+
+
+def rnnt_loss(
+    logits: Tensor,
+    targets: Tensor,
+    logit_lengths: Tensor,
+    target_lengths: Tensor,
+    blank: int = -1,
+    clamp: float = -1.0,
+    reduction: str = "mean",
+    fused_log_softmax: bool = True,
+) -> Tensor:
+    """Compute the RNN transducer loss of Graves (2012), on any device.
+
+    Paths are summed in float64. Padding may hold anything, and gets a zero gradient. So does an item that no path can
+    produce, whose loss is infinite. A length or label that is out of range raises on the CPU in eager mode; elsewhere,
+    where looking would wait for the device, that item's loss is NaN.
+
+    Args:
+        logits: The joiner's output, ``(batch, frame, label + 1, class)``.
+        targets: The labels, integers ``(batch, label)``.
+        logit_lengths: The frames of each item, integers ``(batch,)``.
+        target_lengths: The labels of each item, integers ``(batch,)``.
+        blank: The class of the blank. A negative one counts from the end.
+        clamp: If above zero, the gradient of each item's loss is clipped to this size, and has no derivative itself.
+        reduction: ``"mean"`` or ``"sum"`` over the batch, or ``"none"``.
+        fused_log_softmax: If false, ``logits`` are taken for log probabilities as they are.
+
+    Returns:
+        The negative log likelihood, in float32 or wider.
+
+    Example:
+        >>> logits, targets = torch.zeros(1, 2, 2, 2), torch.tensor([[0]])
+        >>> rnnt_loss(logits, targets, torch.tensor([2]), torch.tensor([1])).exp()  # two paths of 1/8 each
+        tensor(4.)
+    """
+    check_settings(clamp, reduction)
+    check_tensor("logits", logits)
+    check_floating("logits", logits)
+    if logits.dim() != 4 or logits.shape[1] == 0:
+        raise ValueError(f"logits must have the shape (batch, frame, label + 1, class), but got {list(logits.shape)}")
+    n_frames, n_labels, n_classes = logits.shape[1], logits.shape[2] - 1, logits.shape[3]
+    check_labels("logits", logits, targets)
+    if targets.shape[1] != n_labels:
+        raise ValueError(f"targets must have one label less than logits ({n_labels}), but got {targets.shape[1]}")
+    check_counts("logits", logits, "logit_lengths", logit_lengths)
+    check_counts("logits", logits, "target_lengths", target_lengths)
+    check_blank(blank, -n_classes, n_classes)
+
+    labels = targets.long() * (torch.arange(n_labels, device=targets.device) < target_lengths[:, None])
+    is_wrong = (
+        is_outside("logit_lengths", logit_lengths, n_frames, logits.is_cpu)
+        | is_outside("target_lengths", target_lengths, n_labels, logits.is_cpu)
+        | is_outside("targets", labels, n_classes - 1, logits.is_cpu).any(1)
+    )
+    labels = pad(labels.clamp(0, n_classes - 1), 0, 1, "constant")
+    classes = torch.stack([torch.full_like(labels, blank % n_classes), labels], -1)[:, None]
+    lengths = logit_lengths[:, None, None].clone(), target_lengths[:, None, None].clone()
+    costs = transducer(logits, Lattice(classes, lengths[0], lengths[1], fused_log_softmax, float(clamp)))
+    costs = costs.masked_fill(is_wrong, float("nan"))
+    if reduction == "none":
+        return costs
+    return costs.sum() if reduction == "sum" else costs.sum() / max(costs.shape[0], 1)
