@@ -9,7 +9,7 @@ from benchmarks.measure import differences, median_seconds, peak_bytes
 from benchmarks.workloads import Workload, workloads
 
 _COLUMNS = ("Work", "Threads", "Peer", "Ours, ms", "Peer, ms", "Ratio", "Ours, MiB", "Peer, MiB", "Differences")
-_WIDTHS = (53, 7, 10, 8, 8, 5, 9, 9, 12)
+_WIDTHS = (58, 7, 10, 8, 8, 5, 9, 9, 12)
 
 
 def _print_row(*cells: object) -> None:

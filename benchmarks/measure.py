@@ -11,7 +11,7 @@ import torch
 
 from benchmarks.workloads import Step
 
-_LEAST_ROUNDS = 7
+_LEAST_ROUNDS = 5
 
 
 def _wait(device: torch.device) -> None:
@@ -29,7 +29,7 @@ def differences(step: Step, truth: Step) -> list[float]:
     for each in (step, truth):
         torch.manual_seed(0)
         results.append(each())
-    return [float((a - b).abs().median() / b.abs().median()) for a, b in zip(*results, strict=True)]
+    return [float((a - b).abs().median() / b[b != 0].abs().median()) for a, b in zip(*results, strict=True)]
 
 
 def median_seconds(steps: Sequence[Step], device: torch.device, budget: float) -> list[float]:

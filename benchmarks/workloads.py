@@ -1,8 +1,9 @@
 """What is timed. Each workload makes the same call in sonograd and in a peer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from importlib import import_module
+from operator import attrgetter
 
 import torch
 from torch import Tensor
@@ -11,121 +12,151 @@ import sonograd
 
 Step = Callable[[], list[Tensor]]
 
+SIZES = {"n_fft": 1024, "hop_length": 256}
+
+
+def _clip(noise: Tensor) -> list[Tensor]:
+    return [noise]
+
 
 @dataclass(frozen=True)
 class Workload:
     title: str
-    #: A class in ``sonograd.losses`` or ``sonograd.transforms``.
+    #: A class or function, such as ``transforms.Spectrogram``.
     name: str
-    batch: int
-    length: int
+    #: The shape of the noise that the inputs are made from.
+    shape: tuple[int, ...]
     options: dict[str, object] = field(default_factory=dict)
     backward: bool = True
     #: How far the result, and then the gradient, may be from the peer's; see ``measure.differences``.
     tolerances: tuple[float, ...] = (1e-4, 1e-4)
+    #: The tensor arguments, given the noise. The first one gets the gradient.
+    inputs: Callable[[Tensor], list[Tensor]] = _clip
 
     @property
     def is_loss(self) -> bool:
-        return hasattr(sonograd.losses, self.name)
+        return self.name.startswith("losses.")
 
     @property
     def peer(self) -> str:
         return "auraloss" if self.is_loss else "torchaudio"
 
     def __str__(self) -> str:
-        return f"{self.title}, {self.batch} x {self.length:,}" + ("" if self.backward else ", forward only")
-
-    def _inputs(self, device: torch.device) -> list[Tensor]:
-        torch.manual_seed(0)
-        estimate, target = 0.1 * torch.randn(2, self.batch, 1, self.length).to(device)
-        if self.is_loss:
-            return [estimate, target]
-        if self.name == "SlidingWindowCmn":
-            return [estimate[:, 0].T.contiguous()]
-        if self.name == "Vad":
-            return [estimate[0]]
-        if self.name in ("GriffinLim", "InverseSpectrogram", "TimeStretch"):
-            power = 2.0 if self.name == "GriffinLim" else None
-            return [sonograd.transforms.Spectrogram(**SIZES, power=power).to(device)(estimate)]
-        return [estimate]
+        size = " x ".join(f"{size:,}" for size in self.shape)
+        return f"{self.title}, {size}" + ("" if self.backward else ", forward only")
 
     def steps(self, device: torch.device, widen: bool = False) -> tuple[Step, Step]:
         """Ours and the peer's, in float64 if ``widen`` is set."""
-        first, *others = (x.double() if widen else x for x in self._inputs(device))
+        torch.manual_seed(0)
+        first, *others = (
+            x.to(device).double() if widen else x.to(device) for x in self.inputs(0.1 * torch.randn(self.shape))
+        )
         first.requires_grad_(self.backward)
 
-        def step_of(namespace: str) -> Step:
-            module = getattr(import_module(namespace), self.name)(**self.options).to(device)
+        def step_of(library: str, name: str) -> Step:
+            call, options = attrgetter(name)(import_module(library)), self.options
+            if isinstance(call, type):
+                call, options = call(**options).to(device), {}
 
             def step() -> list[Tensor]:
-                result = module(first, *others)
+                result = call(first, *others, **options)
                 if not self.backward:
-                    return [result]
+                    return [result[-1] if isinstance(result, tuple) else result]
                 return [result.detach(), *torch.autograd.grad(result, first, result.detach())]
 
             return step
 
-        if self.is_loss:
-            return step_of("sonograd.losses"), step_of("auraloss.freq")
-        return step_of("sonograd.transforms"), step_of("torchaudio.transforms")
-
-
-SIZES = {"n_fft": 1024, "hop_length": 256}
-
-
-def _resample(orig_freq: int, new_freq: int, batch: int, seconds: float, backward: bool) -> Workload:
-    options = {"orig_freq": orig_freq, "new_freq": new_freq}
-    return Workload(
-        f"Resample {orig_freq} to {new_freq}", "Resample", batch, int(seconds * orig_freq), options, backward
-    )
+        theirs = self.name.replace("losses.", "freq.")
+        return step_of("sonograd", self.name), step_of(self.peer, theirs)
 
 
 def _loss(title: str, batch: int, length: int, *sizes: int) -> Workload:
+    def pair(noise: Tensor) -> list[Tensor]:
+        return [noise[:, None], 0.1 * torch.randn(batch, 1, length)]
+
     options = {"fft_sizes": sizes, "hop_sizes": [size // 4 for size in sizes], "win_lengths": sizes} if sizes else {}
-    return Workload(title, "MultiResolutionSTFTLoss", batch, length, options, tolerances=(1e-5, 1e-3))
+    name = "losses.MultiResolutionSTFTLoss"
+    return Workload(title, name, (batch, length), options, tolerances=(1e-5, 1e-3), inputs=pair)
+
+
+def _named(
+    name: str, shape: tuple[int, ...], options: dict[str, object], title: str = "", **traits: object
+) -> Workload:
+    return Workload(title or name.rpartition(".")[2], name, shape, options, **traits)
+
+
+def _losses(scale: int) -> Iterator[Workload]:
+    yield _loss("Loss", 16, 8192)
+    yield _loss("Loss", 16, 44100) if scale == 1 else _loss("Loss", 64, 132300)
+    yield _loss("Loss", scale, 441000)
+    yield _loss("Loss", 128 * scale, 2048)
+    yield _loss("Loss at 400, 960, 1920", 16 * scale, 24000, 400, 960, 1920)
+    yield _loss("Loss at 32, 256, 4096", 16 * scale, 24000, 32, 256, 4096)
+
+
+def _spectral(scale: int) -> Iterator[Workload]:
+    def spectrogram(power: float | None) -> Callable[[Tensor], list[Tensor]]:
+        return lambda noise: [sonograd.transforms.Spectrogram(**SIZES, power=power)(noise)]
+
+    clips, mel = (8 * scale, 220500), {**SIZES, "sample_rate": 22050, "n_mels": 80}
+    yield _named("transforms.Spectrogram", clips, SIZES)
+    yield _named("transforms.InverseSpectrogram", clips, SIZES, inputs=spectrogram(None))
+    # torchaudio adds up phase in float32.
+    stretch = {"hop_length": 256, "n_freq": 513, "fixed_rate": 1.25}
+    yield _named("transforms.TimeStretch", clips, stretch, tolerances=(1e-2,), inputs=spectrogram(None))
+    for backward in (False, True):
+        yield _named("transforms.MelSpectrogram", clips, mel, backward=backward)
+    for backward in (False, True):
+        # After 32 iterations, rounding has grown in the waveform, and rules the gradient.
+        traits = {"backward": backward, "tolerances": (1e-3,), "inputs": spectrogram(2.0)}
+        yield _named("transforms.GriffinLim", (2 * scale, 110250), SIZES, **traits)
+    yield _named("compliance.kaldi.fbank", (1, 160000), {"num_mel_bins": 80}, "Kaldi fbank", backward=False)
+    yield _named("transforms.SlidingWindowCmn", (3000, 80), {}, backward=False)
+    title = "SlidingWindowCmn, norm_vars"
+    yield _named("transforms.SlidingWindowCmn", (3000, 80), {"norm_vars": True}, title, backward=False)
+
+
+def _waveforms(scale: int) -> Iterator[Workload]:
+    def resample(orig_freq: int, new_freq: int, shape: tuple[int, int], backward: bool) -> Workload:
+        options, title = {"orig_freq": orig_freq, "new_freq": new_freq}, f"Resample {orig_freq} to {new_freq}"
+        return _named("transforms.Resample", shape, options, title, backward=backward)
+
+    def with_biquad(noise: Tensor) -> list[Tensor]:
+        return [noise, torch.tensor([1.0, -1.1, 0.4]), torch.tensor([0.07, 0.14, 0.07])]
+
+    for orig_freq, new_freq in ((44100, 16000), (48000, 16000), (16000, 44100), (48000, 44100)):
+        for backward in (False, True):
+            yield resample(orig_freq, new_freq, (8 * scale, 10 * orig_freq), backward)
+    yield resample(44100, 16000, (1, 4410), backward=False)
+    for backward in (False, True):
+        yield _named(
+            "functional.lfilter", (16, 441000), {}, "lfilter of order 2", backward=backward, inputs=with_biquad
+        )
+    for n_taps in (31, 4000):
+        traits = {"inputs": lambda noise, n_taps=n_taps: [noise, torch.randn(1, n_taps)]}
+        yield _named("functional.fftconvolve", (8 * scale, 160000), {}, f"fftconvolve with {n_taps} taps", **traits)
+    yield _named("functional.loudness", (8 * scale, 2, 160000), {"sample_rate": 16000}, backward=False)
+    yield _named("functional.flanger", (2, 44100), {"sample_rate": 44100, "regen": 50.0}, backward=False)
+    yield _named("functional.phaser", (2, 44100), {"sample_rate": 44100}, backward=False)
+    vad = {"sample_rate": 16000, "trigger_level": 20.0, "pre_trigger_time": 0.1}
+    yield _named("transforms.Vad", (1, 480000), vad, "Vad, no voice", backward=False)
+
+
+def _labels() -> Iterator[Workload]:
+    def joint(noise: Tensor) -> list[Tensor]:
+        batch, n_frames, n_nodes, n_classes = noise.shape
+        counts = (torch.full((batch,), count, dtype=torch.int32) for count in (n_frames, n_nodes - 1))
+        return [10 * noise, torch.randint(n_classes - 1, (batch, n_nodes - 1), dtype=torch.int32), *counts]
+
+    def emissions(noise: Tensor) -> list[Tensor]:
+        return [(10 * noise).log_softmax(-1), torch.randint(1, noise.shape[-1], (1, 60))]
+
+    # torchaudio adds up paths in float32.
+    yield _named("functional.rnnt_loss", (8, 400, 61, 500), {}, tolerances=(1e-5, 1e-2), inputs=joint)
+    yield _named("functional.forced_align", (1, 400, 500), {}, backward=False, inputs=emissions)
 
 
 def workloads(device: torch.device) -> list[Workload]:
     """The workloads that suit ``device``."""
     scale = 1 if device.type == "cpu" else 8
-    mel = {**SIZES, "sample_rate": 22050, "n_mels": 80}
-    return [
-        _loss("Loss", 16, 8192),
-        _loss("Loss", 16, 44100) if device.type == "cpu" else _loss("Loss", 64, 132300),
-        _loss("Loss", scale, 441000),
-        _loss("Loss", 128 * scale, 2048),
-        _loss("Loss at 400, 960, 1920", 16 * scale, 24000, 400, 960, 1920),
-        _loss("Loss at 32, 256, 4096", 16 * scale, 24000, 32, 256, 4096),
-        Workload("Spectrogram", "Spectrogram", 8 * scale, 220500, SIZES),
-        Workload("InverseSpectrogram", "InverseSpectrogram", 8 * scale, 220500, SIZES),
-        Workload("MelSpectrogram", "MelSpectrogram", 8 * scale, 220500, mel, backward=False),
-        Workload("MelSpectrogram", "MelSpectrogram", 8 * scale, 220500, mel),
-        *(
-            _resample(*rates, 8 * scale, 10, backward)
-            for rates in ((44100, 16000), (48000, 16000), (16000, 44100), (48000, 44100))
-            for backward in (False, True)
-        ),
-        _resample(44100, 16000, 1, 0.1, backward=False),
-        Workload("SlidingWindowCmn", "SlidingWindowCmn", 80, 3000, backward=False),
-        Workload("SlidingWindowCmn, norm_vars", "SlidingWindowCmn", 80, 3000, {"norm_vars": True}, backward=False),
-        # torchaudio adds up phase in float32.
-        Workload(
-            "TimeStretch",
-            "TimeStretch",
-            8 * scale,
-            220500,
-            {"hop_length": 256, "n_freq": 513, "fixed_rate": 1.25},
-            tolerances=(1e-2,),
-        ),
-        Workload(
-            "Vad, no voice",
-            "Vad",
-            1,
-            480000,
-            {"sample_rate": 16000, "trigger_level": 20.0, "pre_trigger_time": 0.1},
-            backward=False,
-        ),
-        # After 32 iterations, rounding has grown in the waveform, and rules the gradient.
-        Workload("GriffinLim", "GriffinLim", 2 * scale, 110250, SIZES, backward=False, tolerances=(1e-3,)),
-        Workload("GriffinLim", "GriffinLim", 2 * scale, 110250, SIZES, tolerances=(1e-3,)),
-    ]
+    return [*_losses(scale), *_spectral(scale), *_waveforms(scale), *_labels()]

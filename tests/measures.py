@@ -31,6 +31,8 @@ class Recorder(TorchDispatchMode):
 
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
         name = func.overloadpacket.__name__
+        if name == "index_put_" and not any(args[3:]):  # without `accumulate`, nothing is added up
+            name = "assignment"
         self.names.append(name)
         tensors = [x for x in tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor) and x.dim() > 0]
         if len({x.device for x in tensors}) > 1:

@@ -69,7 +69,7 @@ def test_the_demo_takes_odd_files_and_needs_no_matplotlib(clip, tmp_path, capsys
 def test_a_wrong_call_gets_one_line(arguments, message, tmp_path, capsys):
     (tmp_path / "text.wav").write_text("not audio")
     sonograd.save("empty.wav", torch.zeros(1, 0), 8000)
-    sonograd.save("nan.wav", torch.full((1, 9), torch.nan), 8000)
+    pytest.importorskip("soundfile").write("nan.wav", [float("nan")] * 9, 8000, "FLOAT")
     assert main(["demo", *arguments]) == 2
     output = capsys.readouterr()
     (line,) = (output.out + output.err).splitlines()

@@ -34,7 +34,7 @@ def test_docstring_example(space, name):
     failed, tried = doctest.DocTestRunner().run(
         doctest.DocTestParser().get_doctest(getattr(space, name).__doc__, names, name, None, None)
     )
-    assert tried > 0
+    assert tried > 0 or name == "install_as_torchaudio"  # it changes the process; see test_standing_in.py
     assert failed == 0
 
 

@@ -97,7 +97,7 @@ OPERATIONS = [
     ),
     Operation(
         "functional.apply_beamforming",
-        [Case("weights", {"beamform_weights": VECTOR} | ARRAY)],
+        [Case("weights", ARRAY | {"beamform_weights": VECTOR})],
         [
             FLAT,
             Refusal({"specgram": torch.ones(2, 2, 2, 4)}, TypeError, "specgram must be complex"),

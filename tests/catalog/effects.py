@@ -9,6 +9,8 @@ from tests.catalog.record import CPU, Case, Input, Operation, Refusal, integers,
 WAVEFORM = {"waveform": noise(2, 2, 9)}
 SWEEP = {"sample_rate": 1000, "depth": 3.0, "speed": 90.0}
 MIX = {"waveform": noise(2, 2, 5), "noise": noise(2, 1, 5), "snr": noise(2, 2, role="side", time_axis=None)}
+LENGTHS = {"lengths": integers([[5, 3], [4, 5]])}
+FASTER = {"orig_freq": 8000, "factor": 1.25}
 SHIFT = {"sample_rate": 100, "n_fft": 8}
 CLIP = {"waveform": noise(2, 14)}
 NOT_FINITE = "must be finite, but got inf"
@@ -39,20 +41,19 @@ def _effect(name, cases, refusals, at_zero, **traits):
 
 
 def _add_noise(name):
-    cases = [Case("whole", MIX), Case("lengths", MIX | {"lengths": integers([[5, 3], [4, 5]])})]
+    cases = [Case("whole", MIX), Case("lengths", MIX | LENGTHS)]
     return _effect(name, cases, BAD_MIXES, "Nothing is added")
 
 
-def _speed(name, **traits):
-    return _effect(
-        name, [Case("faster", WAVEFORM, {"orig_freq": 8000, "factor": 1.25})], BAD_SPEEDS, "Linear", output=0, **traits
-    )
+def _speed(name, case, **traits):
+    return _effect(name, [case], BAD_SPEEDS, "Linear", output=0, **traits)
 
 
 def _pitch_shift(name, *cases):
-    cases = [Case("up", CLIP, SHIFT | {"n_steps": 4}), *cases]
+    # torchaudio's module is lazy, and its default window float32. They are compared in a test of their own.
+    cases = [Case("up", CLIP, SHIFT | {"n_steps": 4}, has_oracle=False), *cases]
     # Phase is added up, and torchaudio's kernel and expected advance are float32.
-    return _effect(name, cases, BAD_SHIFTS, "Zero; zero gradient", tolerance=1e-4, oracle_rounds=True)
+    return _effect(name, cases, BAD_SHIFTS, "Zero; zero gradient", tolerance=1e-4, oracle_error=2e-6)
 
 
 OPERATIONS = [
@@ -109,7 +110,7 @@ OPERATIONS = [
             Refusal({"interpolation": "cubic"}, ValueError, "interpolation must be one of .* but got 'cubic'"),
         ],
         CLIPPED,
-        oracle_rounds=True,
+        oracle_error=2e-7,
     ),
     _effect(
         "functional.phaser",
@@ -124,11 +125,11 @@ OPERATIONS = [
         CLIPPED,
     ),
     *map(_add_noise, ("transforms.AddNoise", "functional.add_noise")),
-    _speed("transforms.Speed"),
-    _speed("functional.speed", oracle_rounds=True),
+    _speed("transforms.Speed", Case("faster", WAVEFORM, FASTER, {"lengths": torch.tensor([9, 4])})),
+    _speed("functional.speed", Case("faster", WAVEFORM, FASTER), oracle_error=2e-7),
     _effect(
         "transforms.SpeedPerturbation",
-        [Case("drawn", WAVEFORM, {"orig_freq": 8000, "factors": [0.8, 1.25]}, reads_values=True)],
+        [Case("drawn", WAVEFORM, {"orig_freq": 8000, "factors": [1.0, 0.8]}, reads_values=True)],
         [PCM, Refusal({"factors": []}, ValueError, r"factors must hold at least one speed, but got \[\]")],
         "Linear",
         output=0,

@@ -133,7 +133,12 @@ OPERATIONS = [
     _fixed_biquad("deemph"),
     _fixed_biquad("riaa"),
     _filter("transforms.Preemphasis", [Case("default", WAVEFORM)], BAD_COEFF, "Linear"),
-    _filter("functional.preemphasis", [Case("tensor", WAVEFORM | {"coeff": near(0.9)})], BAD_COEFF, "Linear"),
+    _filter(
+        "functional.preemphasis",
+        [Case("tensor", WAVEFORM | {"coeff": near(0.9)}, oracle_has_gradient=False)],
+        BAD_COEFF,
+        "Linear",
+    ),
     _filter(
         "transforms.Deemphasis",
         [_recursive("clipping", LOUD), _recursive("unclamped", LOUD, {"clamp": False}, has_oracle=False)],

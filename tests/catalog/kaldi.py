@@ -52,7 +52,7 @@ def _feature(name, plain, other, refusals):
         cases,
         refusals,
         at_zero="The floor; zero gradient",
-        oracle_rounds=True,
+        oracle_error=2e-6,
         tolerance=2e-5,
     )
 

@@ -7,7 +7,7 @@ from tests.catalog.record import CPU, Case, Input, Operation, Refusal, integers,
 
 JOINT = {
     "logits": Input((2, 3, 3, 3), lambda u: 4 * u, time_axis=1),
-    "targets": integers([[1, 0], [1, 1]], torch.int32),
+    "targets": integers([[1, 1], [1, 0]], torch.int32),
     "logit_lengths": integers([3, 2], torch.int32),
     "target_lengths": integers([2, 1], torch.int32),
 }
@@ -34,7 +34,7 @@ def _transducer(name):
     each = {"reduction": "none"}
     cases = [
         Case("each", JOINT, each, oracle_has_gradient=False),
-        Case("log probabilities", JOINT, each | {"fused_log_softmax": False, "blank": 2}, oracle_has_gradient=False),
+        Case("log probabilities", JOINT, each | {"fused_log_softmax": False, "blank": 0}, oracle_has_gradient=False),
         Case("clamped", JOINT, each | {"clamp": 0.2}, surrogate=True, oracle_has_gradient=False),
     ]
     refusals = [
@@ -50,7 +50,7 @@ def _transducer(name):
             {"target_lengths": torch.tensor([2, -1])}, ValueError, "target_lengths must be from 0 to 2, but got -1"
         ),
     ]
-    return Operation(name, cases, refusals, at_zero="As for equal classes", has_leading_axes=False)
+    return Operation(name, cases, refusals, at_zero="As for equal classes", loops=True, has_leading_axes=False)
 
 
 OPERATIONS = [

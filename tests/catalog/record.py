@@ -170,8 +170,8 @@ class Operation:
     at_zero: str = ""
     #: Whether half-precision input gives a half-precision result, and not float32.
     keeps_dtype: bool = False
-    #: Whether the oracle computes a constant in float32, even for float64 input.
-    oracle_rounds: bool = False
+    #: How exact the oracle is for float64 input. Some compute their constants in float32 all the same.
+    oracle_error: float = 1e-11
     #: Arguments and tables that cannot affect the result.
     inert: tuple[str, ...] = ()
     tolerance: float = 1e-5
@@ -183,6 +183,8 @@ class Operation:
     has_leading_axes: bool = True
     #: Whether the buffers are state, and not tables.
     has_state: bool = False
+    #: Whether the reference loops over blocks, diagonals or doublings.
+    loops: bool = False
     #: Whether a call waits for the device.
     waits: bool = False
 

@@ -85,7 +85,7 @@ OPERATIONS = [
         BAD_RATES,
         at_zero="Linear",
         keeps_dtype=True,
-        oracle_rounds=True,
+        oracle_error=2e-7,
         tolerance=5e-5,  # torchaudio's function designs its kernel in float32
     ),
     *map(_encoding, ("transforms.MuLawEncoding", "functional.mu_law_encoding")),
@@ -103,7 +103,7 @@ OPERATIONS = [
             Refusal({"fade_out_len": 14}, ValueError, "minimum length in samples is 14, but got 13"),
             Refusal({"fade_shape": "sine"}, ValueError, "fade_shape must be one of .*half_sine.*, but got 'sine'"),
         ],
-        oracle_rounds=True,
+        oracle_error=2e-7,
         at_zero="Linear",
         keeps_dtype=True,
     ),

@@ -87,4 +87,4 @@ def test_values_and_gradients_in_float64_given_the_same_tables(case):
             ours.load_state_dict(theirs.state_dict())
     tensors = case.draw(dtype=torch.float64)
     for got, want in zip(*(case.run_with_gradients(target, tensors) for target in (ours, theirs)), strict=True):
-        assert_near(got, want, 2e-7 if case.operation.oracle_rounds else 1e-11)
+        assert_near(got, want, case.operation.oracle_error)

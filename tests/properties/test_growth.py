@@ -1,23 +1,32 @@
-"""Ten times the signal takes no more operations, and about ten times the memory."""
+"""Ten times the signal takes no more operations, unless they go block by block, and about ten times the memory."""
 
+import pytest
 import torch
 
+import sonograd
 from tests.catalog import for_cases, is_static
+from tests.catalog.record import CPU
 from tests.measures import Recorder
 
 
 @for_cases(is_static)
-def test_growth_is_linear(case, device):
+@pytest.mark.parametrize("backend", ["kernel", "reference"])
+def test_growth_is_linear(case, backend, device):
     def measure(factor):
         tensors = case.draw(device)
         for name in case.names("signal", "side"):
             if (axis := case.inputs[name].time_axis) is not None:
                 tensors[name] = torch.cat([tensors[name]] * factor, axis)
-        with Recorder() as recorder:
+        with sonograd.backend(backend), Recorder() as recorder:
             case.run_with_gradients(target, tensors)
         return len(recorder.names), recorder.bytes
 
     target = case.build(device)
     (few_operations, few_bytes), (operations, n_bytes) = measure(20), measure(200)
-    assert operations <= few_operations + 2  # a reshape that is free at one length copies at another
-    assert n_bytes <= 11 * few_bytes
+    has_kernel = backend == "kernel" and device.type in case.kernels
+    if case.operation.loops or (case.kernels == CPU and not has_kernel):  # a recurrence, where n log n is allowed
+        assert operations <= 10 * few_operations
+        assert n_bytes <= 16 * few_bytes
+    else:
+        assert operations <= few_operations + 2  # a reshape that is free at one length copies at another
+        assert n_bytes <= 11 * few_bytes

@@ -39,6 +39,7 @@ def _circular(blocks: Tensor, taps: Tensor) -> Tensor:
 
 def convolve(signal: Tensor, taps: Tensor, start: int, length: int) -> Tensor:
     """``length`` samples of the full convolution along the last axis, from ``start`` on. Other axes broadcast."""
+    taps = taps[..., : max(start + length, 1)]  # later ones meet no sample
     reach = taps.shape[-1] - 1
     is_short = reach < 128
     hop = max(reach, 16) if is_short else next_power_of_2(reach + min(3 * reach, max(length, 1))) - reach

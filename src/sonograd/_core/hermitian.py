@@ -36,7 +36,7 @@ def principal_vector(matrices: Tensor) -> Tensor:
     power = safe.divide(matrices, norm, 1e-27) + identity(matrices)
     for _ in range(32):
         power = power @ power
-        power = power * trace(power).real.reciprocal()
+        power = power / trace(power)  # complex, or a rounding of the phase would double each time
     # Each column is the vector, times the conjugate of its own entry.
     diagonal = power.detach().diagonal(0, -2, -1).real
     column = torch.where(diagonal[..., 0] > 1e-20, 0, diagonal.argmax(-1))

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from sonograd._core.checks import check_floating, check_tensor
+from sonograd._core.framing import take
 from sonograd._core.precision import widen
 from sonograd._kernels.alignment import align
 from sonograd.functional._labels import can_read, check_blank, check_counts, check_labels, is_outside
@@ -81,7 +82,8 @@ def forced_align(
 
     pairs = torch.stack([torch.full_like(labels, blank), labels.clamp(0, n_classes - 1)], 2).flatten(1)
     path = align(values.detach(), pad(pairs, [0, 1], value=float(blank)), n_frames, n_labels)
-    scores = torch.where(is_frame, values.gather(2, path[..., None])[..., 0], 0.0)
+    places = torch.arange(path.numel(), device=device) * n_classes + path.flatten()
+    scores = torch.where(is_frame, take(values.flatten(), 0, places).view_as(path), 0.0)
     return path.to(targets.dtype), scores.masked_fill(is_wrong[:, None], float("nan"))
 
 

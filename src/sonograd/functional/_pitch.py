@@ -51,6 +51,7 @@ def speed(
         >>> faster.shape, lengths
         (torch.Size([2, 800]), tensor([800, 401]))
     """
+    check_waveform("waveform", waveform)
     n_in, n_out = speed_rates(orig_freq, factor)
     return resample(waveform, n_in, n_out), resampled_lengths(lengths, n_in, n_out)
 
@@ -71,7 +72,7 @@ def change_tempo(
 ) -> Tensor:
     """A clip at another tempo and the same pitch, in its working precision."""
     frames = spectrogram(waveform, 0, window, n_fft, hop_length, win_length, None, False)
-    length = int(round(waveform.shape[-1] / tempo))  # noqa: RUF046 (in TorchScript, round gives a float)
+    length = int(round(float(waveform.shape[-1]) / tempo))  # noqa: RUF046 (in TorchScript, round gives a float)
     return inverse_spectrogram(stretch(frames, tempo), length, 0, window, n_fft, hop_length, win_length, False)
 
 

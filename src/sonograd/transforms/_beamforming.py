@@ -143,11 +143,9 @@ class MVDR(nn.Module):
         return apply_beamforming(weights, bins).to(widen(specgram).dtype)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        before = dict(self.named_buffers())
-        super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
-        # Only the device counts: a cast to a real dtype would drop the imaginary parts.
-        for name, state in before.items():
-            device = self.get_buffer(name).device
+        # The state follows only the device: a cast to a real dtype would drop its imaginary parts.
+        for name, state in list(self.named_buffers()):
+            device = fn(torch.empty(0, device=state.device)).device
             self._buffers[name] = torch.zeros(1, device=device) if state.is_meta else state.to(device)
         return self
 

@@ -38,6 +38,7 @@ class Speed(nn.Module):
 
     def forward(self, waveform: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
         """Resample ``(..., time)``, and give the new lengths if there are any."""
+        check_waveform("waveform", waveform)  # also at the speed of 1, which would let anything pass
         return self.resampler(waveform), resampled_lengths(lengths, self.source_sample_rate, self.target_sample_rate)
 
 

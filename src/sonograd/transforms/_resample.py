@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.parameter import is_lazy
+from torch.nn.parameter import UninitializedParameter
 
 from sonograd._core.tables import TableModule
 from sonograd._design.sinc import Lowpass, count_width, design_sinc
@@ -37,7 +37,9 @@ class Resampling(TableModule):
         return apply_kernel(waveform, kernel, n_in, n_out)
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
-        if is_lazy(state_dict.get(prefix + "kernel")):  # torchaudio's PitchShift, saved before its first call
+        if isinstance(
+            state_dict.get(prefix + "kernel"), UninitializedParameter
+        ):  # torchaudio's PitchShift, saved before its first call
             del state_dict[prefix + "kernel"]
         stored, kernel = state_dict.get(prefix + "kernel"), self.kernel
         if isinstance(stored, Tensor) and kernel is not None:

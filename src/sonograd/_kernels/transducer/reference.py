@@ -44,10 +44,16 @@ def _is_inside(logits: Tensor, lattice: Lattice) -> Tensor:
     return (frames < lattice.n_frames) & (labels <= lattice.n_labels)
 
 
+def _places(logits: Tensor, lattice: Lattice) -> Tensor:
+    """Where each edge's own logit lies in the flattened logits, ``(batch, frame, label + 1, 2)``."""
+    nodes = _steps(logits.shape[0] * logits.shape[1] * logits.shape[2], logits).view_as(logits[..., :1])
+    return nodes * logits.shape[3] + lattice.classes
+
+
 def _edges(logits: Tensor, lattice: Lattice) -> tuple[Tensor, Tensor]:
     """The log weights of the blanks ``(batch, frame, label + 1)`` and of the labels ``(batch, frame + 1, label)``."""
     inside, wide = _is_inside(logits, lattice), widest_dtype(logits.device)
-    places = _steps(inside.numel(), logits).view_as(inside)[..., None] * logits.shape[3] + lattice.classes
+    places = _places(logits, lattice)
     weights = take(logits.flatten(), 0, places.flatten()).view_as(places).to(wide)
     if lattice.softmax:
         weights = weights - widen(logits).logsumexp(-1, keepdim=True)
@@ -76,7 +82,7 @@ def _log_sums(blanks: Tensor, emissions: Tensor) -> Tensor:
         by_label = pad(sums[-1][:, :-1] + emission, [1, 0], value=_never())
         # The second derivative of logaddexp overflows where the two are far apart.
         sums.append(torch.stack([sums[-1] + blank, by_label]).logsumexp(0))
-    lines = pad(torch.stack(sums, 2).flatten(1), [0, n_labels + 1]).unflatten(1, [n_labels + 1, count + 2])
+    lines = torch.unflatten(pad(torch.stack(sums, 2).flatten(1), [0, n_labels + 1]), 1, [n_labels + 1, count + 2])
     return lines[..., : n_frames + 1].transpose(1, 2)
 
 
@@ -102,10 +108,10 @@ def cost_gradient(logits: Tensor, flows: Tensor, lattice: Lattice) -> Tensor:
     if lattice.softmax:
         gradient = logits.softmax(-1, flows.dtype).mul_(flows.sum(-1, keepdim=True))
     else:
-        gradient = torch.zeros_like(logits, dtype=flows.dtype)
+        gradient = logits.new_zeros(logits.shape, dtype=flows.dtype)
+    flat, places = gradient.view(-1), _places(logits, lattice)
     for edge in range(2):  # one after the other, since both may have the same class
-        classes = lattice.classes[..., edge, None].expand_as(flows[..., :1])
-        gradient.scatter_(3, classes, gradient.gather(3, classes) - flows[..., edge, None])
+        flat[places[..., edge]] = flat[places[..., edge]] - flows[..., edge]
     if lattice.clamp > 0:
         gradient.clamp_min_(-lattice.clamp).clamp_max_(lattice.clamp)
     return gradient.masked_fill_(~_is_inside(logits, lattice)[..., None], 0)
