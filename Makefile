@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: test lint demo bench
+.PHONY: test lint docs demo bench
 
 test: $(INSTALLED)
 	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal $(ARGS)
@@ -11,6 +11,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: $(INSTALLED)
+	$(BIN)/mkdocs build --strict
 
 demo: $(INSTALLED)
 	$(BIN)/sonograd demo $(ARGS)

@@ -2,11 +2,14 @@
 
 import argparse
 import platform
+from collections.abc import Callable
 from importlib import metadata
 
 import torch
+from torch import Tensor
 
 import sonograd
+from sonograd import functional as F
 from sonograd._kernels import dispatch
 from sonograd.cli._errors import checked_backend, first_line
 
@@ -38,17 +41,33 @@ def _why_no_cuda() -> str:
     return "this PyTorch is built without CUDA" if torch.version.cuda is None else "PyTorch sees no GPU"
 
 
-def _try_loss_kernel(device: torch.device) -> str:
-    """Run the kernel forward and backward, and compare it with the reference."""
-    generator = torch.Generator().manual_seed(0)
-    estimate, target = torch.randn(2, 2, 4000, generator=generator).to(device).unbind()
-    estimate.requires_grad_()
+def _loss(signals: Tensor) -> Tensor:
     # The default sizes and every moment, but with a gradient that has no kinks and does not magnify rounding.
-    loss, results = sonograd.losses.MultiResolutionSTFTLoss(w_lin_mag=0.01, mag_distance="L2", eps=1.0), []
+    loss: Tensor = sonograd.losses.MultiResolutionSTFTLoss(w_lin_mag=0.01, mag_distance="L2", eps=1.0)(*signals)
+    return loss
+
+
+def _alignment(signals: Tensor) -> Tensor:
+    return F.forced_align(signals.view(1, -1, 8), torch.tensor([[1, 2, 2, 7]]))[1] * signals.view(1, -1, 8).sum(2)
+
+
+#: A call that each kernel serves, for noise ``(2, 2, time)``.
+_ON_ANY_DEVICE = {"STFT loss": _loss}
+_ON_THE_CPU: dict[str, Callable[[Tensor], Tensor]] = {
+    "filter": lambda signals: F.lowpass_biquad(signals, 16000, 1000.0, clamp=False),
+    "delay line": lambda signals: F.flanger(0.1 * signals, 16000, regen=50.0),
+    "alignment": _alignment,
+}
+
+
+def _try_kernel(call: Callable[[Tensor], Tensor], device: torch.device) -> str:
+    """Run a kernel forward and backward, and compare it with the reference."""
+    signals = torch.randn(2, 2, 4000, generator=torch.Generator().manual_seed(0)).to(device).requires_grad_()
+    results = []
     for backend in ("kernel", "reference"):
         with sonograd.backend(backend):
-            value = loss(estimate, target)
-        results.append((value, *torch.autograd.grad(value, estimate)))
+            value = call(signals)
+        results.append((value, *torch.autograd.grad(value, signals, value)))
     # Medians, since the routes may put a bin on different sides of the floor.
     errors = [(a - b).abs().median() / b.abs().median() for a, b in zip(*results, strict=True)]
     error = torch.stack(errors).max().item()
@@ -77,11 +96,12 @@ def run(options: argparse.Namespace) -> int:
     for device in devices:
         if device.type == "cuda":
             _show(str(device), torch.cuda.get_device_name(device))
-        try:
-            verdict = _try_loss_kernel(device)
-        except Exception as error:
-            verdict, status = f"fails: {first_line(error.__cause__ or error)}", 1
-        _show(f"STFT loss kernel, {device}", verdict)
+        for name, call in (_ON_ANY_DEVICE | (_ON_THE_CPU if device.type == "cpu" else {})).items():
+            try:
+                verdict = _try_kernel(call, device)
+            except Exception as error:
+                verdict, status = f"fails: {first_line(error.__cause__ or error)}", 1
+            _show(f"{name} kernel, {device}", verdict)
     if len(devices) == 1:
         _show("STFT loss kernel, cuda", f"not used: {_why_no_cuda()}")
     return status
