@@ -15,7 +15,9 @@ SPACES = (
     sonograd.functional,
     sonograd.transforms,
     sonograd.compliance.kaldi,
+    sonograd.compliance.tts,
     sonograd.losses,
+    sonograd.presets,
     sonograd.testing,
 )
 PUBLIC = [(space, name) for space in SPACES for name in space.__all__ if callable(getattr(space, name))]

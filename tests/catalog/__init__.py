@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.catalog import arrays, effects, features, filters, kaldi, losses, measurements, spectral, waveforms
+from tests.catalog import arrays, effects, features, filters, kaldi, losses, measurements, recipes, spectral, waveforms
 
-FAMILIES = spectral, features, waveforms, filters, effects, arrays, measurements, kaldi, losses
+FAMILIES = spectral, features, waveforms, filters, effects, arrays, measurements, kaldi, losses, recipes
 OPERATIONS = [operation for family in FAMILIES for operation in family.OPERATIONS]
 CASES = [case for operation in OPERATIONS for case in operation.cases]
 

@@ -2,7 +2,7 @@
 
 import torch
 
-from tests.catalog.record import Case, Input, Operation, Refusal, noise, positive
+from tests.catalog.record import Case, Input, Operation, Refusal, lengths, noise, positive
 from tests.catalog.spectral import BAD_BANKS, BAD_SIZES, BAD_WINDOWS, SIZES, WAVEFORM, WINDOW
 
 FEATURES = {"specgram": noise(2, 5, 6)}
@@ -71,6 +71,7 @@ OPERATIONS = [
             Case("decibels", WAVEFORM, MEL),
             Case("logarithm", WAVEFORM, MEL | {"log_mels": True, "norm": None}),
             Case("per item", {"waveform": noise(2, 24)}, MEL | {"per_item": True}, has_oracle=False),
+            Case("padded", {"waveform": noise(2, 24)} | lengths(24, 11), MEL),
         ],
         [
             PCM,
@@ -103,6 +104,7 @@ OPERATIONS = [
             Case("replicate", FEATURES),
             Case("reflect", FEATURES, {"win_length": 8, "mode": "reflect"}),
             Case("short", FEATURES, {"win_length": 15, "mode": "circular"}, has_oracle=False),
+            Case("padded", FEATURES | lengths(6, 3), least_length=0),
         ],
         BAD_DELTAS,
         at_zero="Linear",
@@ -118,6 +120,12 @@ OPERATIONS = [
         [
             Case("mean", BY_FRAME, {"cmn_window": 4, "min_cmn_window": 2}),
             Case("variance", BY_FRAME, {"cmn_window": 5, "center": True, "norm_vars": True}, oracle_has_gradient=False),
+            Case("padded", BY_FRAME | lengths(11, 7), {"cmn_window": 3, "min_cmn_window": 6}, least_length=0),
+            Case(
+                "padded, centred",
+                {"specgram": noise(2, 2, 9, 1, time_axis=-2)} | lengths(6, 9),
+                {"cmn_window": 4, "center": True, "norm_vars": True},
+            ),
         ],
         BAD_WINDOW_SIZES,
         at_zero="Linear; with `norm_vars`, zero with zero gradient",
@@ -166,6 +174,7 @@ OPERATIONS = [
             Case("decibels", WAVEFORM, LINEAR),
             Case("logarithm", WAVEFORM, LINEAR | {"log_lf": True, "f_min": 100.0, "f_max": 7000.0}),
             Case("per item", {"waveform": noise(2, 24)}, LINEAR | {"per_item": True}, has_oracle=False),
+            Case("padded", {"waveform": noise(2, 24)} | lengths(24, 11), LINEAR | {"log_lf": True}),
         ],
         [
             PCM,
@@ -186,6 +195,7 @@ OPERATIONS = [
             Case("mean", FEATURES, MASKS | {"iid_masks": False}, pools_batch=True),
             Case("zero", FEATURES, MASKS | {"zero_masking": True, "p": 0.7}),
             Case("per item", FEATURES, MASKS | {"per_item": True}, has_oracle=False),
+            Case("padded", FEATURES | lengths(6, 4), MASKS | {"iid_masks": False}),
         ],
         [
             TOO_FLAT,
@@ -200,6 +210,7 @@ OPERATIONS = [
         [
             Case("shared", FEATURES, {"freq_mask_param": 3}),
             Case("independent", FEATURES, {"freq_mask_param": 4, "iid_masks": True}, {"mask_value": -1.0}),
+            Case("padded", FEATURES | lengths(6, 4), {"freq_mask_param": 4}, {"mask_value": 2.0}),
         ],
         [TOO_FLAT, Refusal({"freq_mask_param": -1}, ValueError, "freq_mask_param must be at least 0, but got -1")],
         at_zero="Linear",
@@ -210,6 +221,7 @@ OPERATIONS = [
         [
             Case("shared", FEATURES, {"time_mask_param": 3}),
             Case("independent", FEATURES, {"time_mask_param": 9, "iid_masks": True, "p": 0.7}),
+            Case("padded", FEATURES | lengths(6, 4), {"time_mask_param": 9, "p": 0.9}, {"mask_value": 2.0}),
         ],
         [
             TOO_FLAT,

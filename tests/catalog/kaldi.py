@@ -2,7 +2,7 @@
 
 import torch
 
-from tests.catalog.record import Case, Input, Operation, Refusal
+from tests.catalog.record import Case, Input, Operation, Refusal, lengths
 
 CLIP = {"waveform": Input((2, 2, 20), lambda u: 4 * u - 2)}
 ONE_CLIP = {"waveform": Input((2, 20), lambda u: 4 * u - 2)}
@@ -43,7 +43,12 @@ BAD_WARPS = [
 
 def _feature(name, plain, other, refusals):
     cases = [
-        Case("batch", CLIP, plain, has_oracle=False),
+        Case(
+            "padded",
+            CLIP | lengths(20, 17),
+            plain | {"snip_edges": name == "fbank", "subtract_mean": name == "mfcc"},
+            least_length=0,
+        ),
         Case("plain", ONE_CLIP, plain | {"channel": 1}, has_batch=False),
         Case("options", ONE_CLIP, plain | other, has_batch=False),
     ]
@@ -93,6 +98,12 @@ OPERATIONS = [
     Operation("compliance.kaldi.mel_scale_scalar", [Case("number", {}, {"freq": 440.0}, is_python=True)], []),
     Operation(
         "compliance.kaldi.inverse_mel_scale_scalar", [Case("number", {}, {"mel_freq": 440.0}, is_python=True)], []
+    ),
+    Operation(
+        "compliance.kaldi.output_lengths",
+        [Case("counts", {}, {"lengths": torch.tensor([16000, 399])}, is_python=True)],
+        [Refusal({"hop_length": 160}, TypeError, r"must be arguments of spectrogram, .* but got \['hop_length'\]")],
+        is_borrowed=False,
     ),
     Operation(
         "compliance.kaldi.get_mel_banks",

@@ -2,7 +2,7 @@
 
 import torch
 
-from tests.catalog.record import CPU_AND_CUDA, Case, Operation, Refusal, noise, positive
+from tests.catalog.record import CPU_AND_CUDA, Case, Operation, Refusal, lengths, noise, positive
 
 PAIR = {"input": noise(2, 1, 37), "target": noise(2, 1, 37)}
 STEREO = {"input": noise(2, 2, 21), "target": noise(2, 2, 21)}
@@ -11,6 +11,10 @@ MAGNITUDES = {"x_mag": positive(2, 3, 4), "y_mag": positive(2, 3, 4)}
 FUSED = {"fft_size": 32, "hop_size": 7, "win_length": 25}
 PLAIN = {"fft_size": 15, "hop_size": 4, "win_length": 12}
 SEVERAL = {"fft_sizes": [32, 60], "hop_sizes": [8, 11], "win_lengths": [32, 40]}
+SHORT = {"input": noise(2, 1, 14), "target": noise(2, 1, 14)}
+WEIGHTED = {"perceptual_weighting": True, "sample_rate": 16000}
+ONE = {"fft_sizes": [32], "hop_sizes": [8], "win_lengths": [20]}
+SCALES = {"sample_rate": 8000, "fft_sizes": [16, 32]}
 MEL = {"scale": "mel", "sample_rate": 16000}
 
 
@@ -43,10 +47,90 @@ BAD_OPTIONS = [
     Refusal({"w_sc": None}, TypeError, "w_sc must be a real number, but got None"),
     Refusal({"scale": "bark"}, ValueError, "scale must be one of .*mel.*, but got 'bark'"),
     Refusal({"scale": "mel"}, ValueError, "scale='mel' needs a sample_rate and n_bins, but got None and None"),
-    Refusal({"perceptual_weighting": True}, NotImplementedError, "perceptual_weighting"),
+    Refusal({"perceptual_weighting": True}, ValueError, "perceptual_weighting=True needs a sample_rate"),
+    Refusal({"sc_floor": -1.0}, ValueError, "sc_floor must be at least 0, but got -1.0"),
 ]
 
+
+def _spectral(name, cases, refusals):
+    return Operation(f"losses.{name}", cases, refusals, tolerance=5e-5, at_zero="The floor; zero gradient")
+
+
+def _on_samples(name, at_zero, **options):
+    pair = {"input": noise(2, 2, 6), "target": noise(2, 2, 6)}
+    cases = [Case("each", pair, options | {"reduction": "none"}), Case("padded", pair | lengths(4, 6), least_length=3)]
+    return Operation(
+        f"losses.{name}",
+        cases,
+        [BAD_REDUCTION, *_bad_waveforms("input", "target")],
+        at_zero=at_zero,
+        is_zero_if_equal=name in ("ESRLoss", "DCLoss", "LogCoshLoss"),
+    )
+
+
 OPERATIONS = [
+    _spectral(
+        "MelSTFTLoss",
+        [Case("bands", PAIR, FUSED | {"sample_rate": 8000, "n_mels": 4}, pools_batch=True)],
+        [BAD_REDUCTION],
+    ),
+    _spectral(
+        "ChromaSTFTLoss",
+        [Case("classes", PAIR, FUSED | {"sample_rate": 8000}, pools_batch=True, has_oracle=False)],
+        [BAD_REDUCTION],
+    ),
+    _spectral(
+        "SumAndDifferenceSTFTLoss",
+        [
+            Case("weighted", STEREO, ONE | {"w_diff": 0.5}, kernels=CPU_AND_CUDA, pools_batch=True),
+            Case("padded", STEREO | lengths(21, 12), ONE, kernels=CPU_AND_CUDA),
+        ],
+        [Refusal(dict.fromkeys(STEREO, torch.ones(2, 1, 21)), ValueError, r"must be stereo.* \[2, 1, 21\]")],
+    ),
+    _spectral(
+        "RandomResolutionSTFTLoss",
+        # It changes with each call, so it has tests of its own.
+        [Case("drawn", {}, {"max_fft_size": 32}, has_oracle=False)],
+        [
+            Refusal({"max_fft_size": 16}, ValueError, "max_fft_size must be at least 32, but got 16"),
+            Refusal({"windows": ["hann"]}, ValueError, "window must be one of .* but got 'hann'"),
+        ],
+    ),
+    Operation(
+        "losses.Balancer",
+        [Case("two", {}, {"weights": {"a": 1.0, "b": 2.0}})],
+        [Refusal({"ema_decay": 2.0}, ValueError, "ema_decay must be from 0 to 1, but got 2.0")],
+        is_borrowed=False,
+    ),
+    Operation(
+        "losses.MultiScaleMelLoss",
+        [
+            Case(
+                "mixed",
+                PAIR,
+                SCALES | {"n_mels": [4, None], "lin_distance": "L2", "w_lin_mag": [1.0, 0.5], "reduction": "none"},
+                kernels=CPU_AND_CUDA,
+            )
+        ],
+        [
+            BAD_REDUCTION,
+            Refusal(
+                {"n_mels": [4]}, ValueError, r"n_mels must have one entry for each of 2 resolutions, but got \[4\]"
+            ),
+            Refusal({"power": 3.0}, ValueError, "power must be 1 or 2, but got 3.0"),
+            Refusal({"sample_rate": None}, ValueError, "mel bands need a sample_rate, but got None"),
+            Refusal({"padding": "same", "hop_sizes": 99}, ValueError, r"at most n_fft \(16\) for padding='same'"),
+        ],
+        tolerance=5e-5,
+        at_zero="The floor; zero gradient",
+        is_borrowed=False,
+    ),
+    *(
+        _on_samples(name, "80 dB against silence; zero gradient", zero_mean=False)
+        for name in ("SNRLoss", "SISDRLoss", "SDSDRLoss")
+    ),
+    *(_on_samples(name, "Zero if both are; large against a silent target") for name in ("ESRLoss", "DCLoss")),
+    _on_samples("LogCoshLoss", "`eps`; zero gradient", a=3.0),
     Operation(
         "losses.STFTLoss",
         [
@@ -76,6 +160,19 @@ OPERATIONS = [
                 PLAIN | {"scale_invariance": True, "w_phs": 0.5, "wrap_phase": True, "per_item": True, "eps": 0.0},
                 has_oracle=False,
             ),
+            Case(
+                "fused, padded",
+                STEREO | lengths(12, 21),
+                FUSED | {"reduction": "sum", "w_lin_mag": 1.0, "log_eps": 0.1},
+                kernels=CPU_AND_CUDA,
+            ),
+            Case(
+                "padded map",
+                SHORT | lengths(9, 14),
+                PLAIN | {"reduction": "none", "w_phs": 0.5, "wrap_phase": True, "scale_invariance": True},
+                least_length=8,  # a shorter clip repeats within a frame, whose bins then have no phase to speak of
+            ),
+            Case("A-weighted", SHORT, PLAIN | WEIGHTED, pools_batch=True),
         ],
         [
             *BAD_OPTIONS,
@@ -93,6 +190,12 @@ OPERATIONS = [
             Case("fused, rows", X_AND_Y, SEVERAL | {"reduction": "none"}, kernels=CPU_AND_CUDA, has_oracle=False),
             Case("partly fused", X_AND_Y, SEVERAL | {"fft_sizes": [32, 43]}, kernels=CPU_AND_CUDA, pools_batch=True),
             Case("mel", X_AND_Y, SEVERAL | MEL | {"n_bins": [3, 5], "per_item": True}, has_oracle=False),
+            Case(
+                "padded, A-weighted",
+                X_AND_Y | lengths(37, 20),
+                ONE | WEIGHTED | {"sc_floor": 1.0},
+                kernels=CPU_AND_CUDA,
+            ),
         ],
         [
             *BAD_OPTIONS,
@@ -109,6 +212,7 @@ OPERATIONS = [
         [
             Case("batch", MAGNITUDES, pools_batch=True),
             Case("per item", MAGNITUDES, {"per_item": True}, has_oracle=False),
+            Case("padded", MAGNITUDES | lengths(4, 2), {"sc_floor": 0.65}),
         ],
         _bad_pairs("x_mag", "y_mag", (2, 3, 4)),
         at_zero="Zero if both are; large against a silent target",
@@ -119,6 +223,7 @@ OPERATIONS = [
             Case("log", MAGNITUDES),
             Case("log, L2", MAGNITUDES, {"distance": "L2", "reduction": "none"}),
             Case("linear", MAGNITUDES, {"log": False, "reduction": "sum"}),
+            Case("padded", MAGNITUDES | lengths(4, 2)),
         ],
         [
             BAD_REDUCTION,

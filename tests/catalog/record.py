@@ -21,6 +21,7 @@ class Input:
     values: Callable = lambda u: u - 0.5 * (1 + 1j if u.is_complex() else 1)
     complex: bool = False
     #: A "signal" scales with the audio, a "side" input has a batch axis too, and a "table" serves the whole batch.
+    #: "lengths" have the batch axis and no other.
     role: str = "signal"
     #: The axis that grows with the clip, if any does.
     time_axis: int | None = -1
@@ -54,6 +55,11 @@ def integers(values, dtype=torch.int64):
     return Input(fixed.shape, lambda u: fixed.clone(), role="side", time_axis=None, is_integer=True)
 
 
+def lengths(*values):
+    """The argument of a padded batch."""
+    return {"lengths": replace(integers(values), role="lengths")}
+
+
 @dataclass(frozen=True)
 class Case:
     """One way to call an operation."""
@@ -83,6 +89,8 @@ class Case:
     is_large: bool = False
     #: Whether the result is a Python object and not a tensor.
     is_python: bool = False
+    #: The least that ``lengths`` may hold.
+    least_length: int = 1
     operation: "Operation | None" = None
 
     def __str__(self):
@@ -90,11 +98,14 @@ class Case:
 
     @property
     def is_module(self):
-        return isinstance(found := self.operation.find(), type) and issubclass(found, torch.nn.Module)
+        found = self.operation.find()
+        return self.operation.name.startswith("presets.") or (
+            isinstance(found, type) and issubclass(found, torch.nn.Module)
+        )
 
     @property
     def is_loss(self):
-        return self.operation.name.startswith("losses.")
+        return self.operation.is_loss or self.operation.name.startswith("losses.")
 
     @property
     def has_true_gradient(self):
@@ -185,11 +196,18 @@ class Operation:
     has_state: bool = False
     #: Whether the reference loops over blocks, diagonals or doublings.
     loops: bool = False
+    #: Whether it is a loss, though it is not in ``losses``.
+    is_loss: bool = False
+    #: Whether a loss is zero for a perfect estimate. One in decibels is not.
+    is_zero_if_equal: bool = True
     #: Whether a call waits for the device.
     waits: bool = False
 
     def __post_init__(self):
-        self.cases = [replace(case, operation=self) for case in self.cases]
+        self.cases = [
+            replace(case, operation=self, has_oracle=case.has_oracle and self.is_borrowed and not case.names("lengths"))
+            for case in self.cases
+        ]
 
     def find(self, library=sonograd):
         return attrgetter(self.name)(library)

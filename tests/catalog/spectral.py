@@ -2,7 +2,7 @@
 
 import torch
 
-from tests.catalog.record import Case, Input, Operation, Refusal, noise, positive
+from tests.catalog.record import Case, Input, Operation, Refusal, lengths, noise, positive
 
 WAVEFORM = {"waveform": noise(2, 2, 24)}
 SPECGRAM = {"specgram": positive(2, 5, 6)}
@@ -83,6 +83,25 @@ OPERATIONS = [
             Case("compressed", WAVEFORM, {**SIZES, "power": 0.3, "center": False, "normalized": True}),
             Case("two-sided", {"waveform": noise(2, 20, complex=True)}, {"n_fft": 8, "onesided": False}),
             Case("short", {"waveform": noise(2, 5)}, {"n_fft": 32, "hop_length": 2}, has_oracle=False),
+            Case(
+                "padded",
+                {"waveform": noise(2, 2, 12)} | lengths(12, 5),
+                {"n_fft": 8, "hop_length": 3, "power": None},
+                least_length=0,
+            ),
+            Case(
+                "padded, circular",
+                {"waveform": noise(2, 12)} | lengths(7, 12),
+                {"n_fft": 7, "hop_length": 2, "pad_mode": "circular", "pad": 1},
+            ),
+            Case(
+                "padded, not centred",
+                {"waveform": noise(2, 12)} | lengths(7, 12),
+                {"n_fft": 7, "hop_length": 2, "center": False},
+            ),
+            Case(
+                "same", {"waveform": noise(2, 13)}, {"n_fft": 8, "hop_length": 2, "padding": "same"}, has_oracle=False
+            ),
         ],
         [
             *BAD_SIZES,
@@ -108,6 +127,12 @@ OPERATIONS = [
             Case("padded", SPECTROGRAM, {**SIZES, "pad": 2, "normalized": True}, {"length": 12}),
             Case("two-sided, odd", SPECTROGRAM, {"n_fft": 5, "onesided": False, "normalized": "frame_length"}),
             Case("uncentred", SPECTROGRAM, {"n_fft": 8, "hop_length": 2, "center": False}, has_oracle=False),
+            Case(
+                "same",
+                {"spectrogram": noise(2, 5, 4, complex=True)},
+                {"n_fft": 8, "hop_length": 2, "padding": "same"},
+                has_oracle=False,
+            ),
         ],
         [*BAD_SIZES, *BAD_INVERSES, *BAD_NORMALIZATION],
         keeps_dtype=True,
@@ -165,6 +190,11 @@ OPERATIONS = [
         [
             Case("power", WAVEFORM, {"n_fft": 16, "n_mels": 3}),
             Case("magnitude", WAVEFORM, {**SIZES, "n_mels": 2, "power": 1.0, "norm": "slaney", "center": False}),
+            Case(
+                "padded",
+                {"waveform": noise(2, 21)} | lengths(9, 21),
+                {"n_fft": 16, "hop_length": 4, "n_mels": 4, "padding": "same"},
+            ),
         ],
         [*BAD_SIZES, *BAD_WAVEFORMS, *BAD_BANKS, Refusal({"power": None}, TypeError, "power must be a real number")],
         at_zero="Zero; zero gradient",
@@ -181,6 +211,7 @@ OPERATIONS = [
             Case("top_db", LEVELS, {"stype": "magnitude", "top_db": 30}),
             Case("shared peak", BATCH_OF_LEVELS, {"top_db": 15.0}, pools_batch=True),
             Case("per item", BATCH_OF_LEVELS, {"top_db": 15.0, "per_item": True}, has_oracle=False),
+            Case("padded", {"x": positive(2, 3, 5)} | lengths(5, 3), {"top_db": 5.0}),
         ],
         [*BAD_DECIBELS, Refusal({"stype": "energy"}, ValueError, "stype must be one of .*power.*, but got 'energy'")],
         at_zero="The floor; zero gradient",

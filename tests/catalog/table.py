@@ -27,7 +27,7 @@ def _row(operation):
 
 
 def page():
-    operations = sorted(OPERATIONS, key=lambda each: ("tfcl".index(each.name[0]), each.name.lower()))
+    operations = sorted(OPERATIONS, key=lambda each: ("tfclp".index(each.name[0]), each.name.lower()))
     return "\n".join([HEAD, *map(_row, operations)]) + "\n"
 
 

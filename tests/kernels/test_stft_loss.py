@@ -101,10 +101,10 @@ def test_a_window_of_any_strides(route):
 @pytest.mark.parametrize("shape", [(1, 70001), (7, 9001), (900, 50)])
 def test_the_number_of_threads_changes_no_bit(shape):
     signals, resolutions = _pair(*shape), [resolution(512, 50, 240), resolution(96, 200, 96), resolution(64, 9, 3)]
-    results = []
+    results, lengths = [], torch.randint(1, shape[1], shape[:1])
     for n_threads in (1, 2, 5):
         with torch_threads(n_threads):
-            results.append(fused(*signals, resolutions))
+            results.append(fused(*signals, resolutions) + fused(*signals, resolutions, lengths))
     assert all(all(map(torch.equal, results[0], other)) for other in results[1:])
 
 
@@ -148,10 +148,10 @@ def test_compiled_code_calls_the_kernel_at_any_length(compiler, device):
 
 def test_the_operators_are_registered_soundly(device):
     estimate, target = _pair(2, 99, device=device)
-    fields, ops = ([32], [8], [torch.ones(32, device=device)], [1e-8], [False]), torch.ops.sonograd
+    fields, ops = ([32], [8], [torch.ones(32, device=device)], [1e-8], [False], [1e-30], [0.0]), torch.ops.sonograd
     upstream = torch.ones(1, 2, 4, device=device)
     for operator, arguments in (
-        (ops.stft_loss_forward, (estimate, target)),
-        (ops.stft_loss_backward, (upstream, estimate, target, True)),
+        (ops.stft_loss_forward, (estimate, target, None)),
+        (ops.stft_loss_backward, (upstream, estimate, target, True, torch.tensor([99, 5], device=device))),
     ):
         assert set(torch.library.opcheck(operator, (*arguments, *fields)).values()) == {"SUCCESS"}

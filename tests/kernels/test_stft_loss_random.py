@@ -40,6 +40,17 @@ def test_any_lengths_strides_and_silences(route, data):
 
 
 @hypothesis.given(data=st.data())
+@hypothesis.settings(max_examples=60)
+def test_rows_of_their_own_lengths(route, data):
+    resolutions = data.draw(st.lists(_resolutions(route), min_size=1, max_size=2))
+    estimate, target = data.draw(_signals(route))
+    n_rows, size = estimate.shape
+    lengths = torch.tensor(data.draw(st.lists(st.integers(1, size), min_size=n_rows, max_size=n_rows)), device=route)
+    is_padding = torch.arange(size, device=route) >= lengths[:, None]
+    assert_matches_reference(*(x.masked_fill(is_padding, torch.nan) for x in (estimate, target)), resolutions, lengths)
+
+
+@hypothesis.given(data=st.data())
 @hypothesis.settings(max_examples=40)
 def test_a_nan_reaches_the_same_moments(route, data):
     settings = data.draw(_resolutions(route))

@@ -12,7 +12,7 @@ from tests.catalog import CASES, OPERATIONS
 from tests.measures import assert_near
 
 torchaudio, auraloss, _ = map(pytest.importorskip, ("torchaudio", "auraloss", "librosa"))  # auraloss's mel is librosa's
-ORACLE = SimpleNamespace(**vars(torchaudio), losses=auraloss.freq)
+ORACLE = SimpleNamespace(**vars(torchaudio), losses=SimpleNamespace(**vars(auraloss.freq) | vars(auraloss.time)))
 COMPARABLE = [case for case in CASES if case.has_oracle and not case.is_python]
 
 
@@ -58,7 +58,7 @@ def test_attributes_and_checkpoints(case):
     assert all(map(torch.equal, ours.double().buffers(), case.build(dtype=torch.float64).buffers()))
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if case.is_python], ids=str)
+@pytest.mark.parametrize("case", [case for case in CASES if case.is_python and case.has_oracle], ids=str)
 def test_values_that_are_not_tensors(case):
     got, want = (case.run(case.build(library=library), {}) for library in (sonograd, ORACLE))
     assert got == pytest.approx(want, rel=1e-14) if isinstance(want, float) else repr(got) == repr(want)
@@ -82,7 +82,7 @@ def test_values_and_gradients_in_float64_given_the_same_tables(case):
     for name, table in ours.named_buffers() if case.is_module else ():
         path, _, attribute = name.rpartition(".")
         if table.shape == getattr(theirs.get_submodule(path), attribute).shape:
-            setattr(theirs.get_submodule(path), attribute, table)
+            getattr(theirs.get_submodule(path), attribute).data = table
         else:  # their dense resampling kernel
             ours.load_state_dict(theirs.state_dict())
     tensors = case.draw(dtype=torch.float64)

@@ -6,8 +6,8 @@ from tests.catalog import for_cases, has_batch, is_static
 from tests.measures import assert_near
 
 
-def _map_batched(case, tensors, function):
-    return tensors | {name: function(tensors[name]) for name in case.names("signal", "side")}
+def _map_batched(case, tensors, function, roles=("signal", "side", "lengths")):
+    return tensors | {name: function(tensors[name]) for name in case.names(*roles)}
 
 
 def _is_reduced(case):
@@ -25,7 +25,7 @@ def test_an_empty_batch(case, device):
 @for_cases(is_static, has_batch, lambda case: case.operation.has_leading_axes and "axis" not in case.options)
 def test_more_leading_axes(case, device):
     target, tensors = case.build(device), case.draw(device)
-    got = case.run(target, _map_batched(case, tensors, lambda x: x[:, None, None]))
+    got = case.run(target, _map_batched(case, tensors, lambda x: x[:, None, None], ("signal", "side")))
     want = case.run(target, tensors)
     if case.pools_batch and case.options.get("top_db"):  # it pools the last three axes, and the batch is no longer one
         want = torch.cat([case.run(target, _map_batched(case, tensors, lambda x, i=i: x[i, None])) for i in (0, 1)])
@@ -42,7 +42,7 @@ def test_an_item_ignores_a_loud_neighbour(case, device):
 @for_cases(lambda case: not case.pools_batch and _is_reduced(case))
 def test_a_loss_reduces_its_items_own_losses(case, device):
     target = case.build(device)
-    tensors = _map_batched(case, case.draw(device), lambda x: torch.stack([x[0], 100 * x[1]]))
+    tensors = _map_batched(case, case.draw(device), lambda x: torch.stack([x[0], 100 * x[1]]), ("signal",))
     alone = torch.stack([case.run(target, _map_batched(case, tensors, lambda x, i=i: x[i, None])) for i in (0, 1)])
     want = alone.sum() if case.options.get("reduction") == "sum" else alone.mean()
     assert_near(case.run(target, tensors), want, 1e-6)

@@ -11,6 +11,11 @@ from tests.measures import Recorder, assert_near
 OTHER_DEVICES = ["meta", pytest.param("cuda:0", marks=pytest.mark.gpu)]
 
 
+def _must_move(recipe):
+    """A number need not, and nor need lengths."""
+    return bool(recipe.shape) and recipe.role != "lengths"
+
+
 @for_cases(is_static)
 def test_everything_stays_on_the_device_of_the_input(case):
     target, tensors = case.build("meta"), case.draw("meta")
@@ -33,10 +38,10 @@ def test_a_module_left_behind_says_how_to_move_it(case, other):
         case.run(case.build(), case.draw(other))
 
 
-@for_cases(lambda case: sum(bool(recipe.shape) for recipe in case.inputs.values()) > 1)  # a number needs no move
+@for_cases(lambda case: sum(map(_must_move, case.inputs.values())) > 1)
 @pytest.mark.parametrize("other", OTHER_DEVICES)
 def test_an_argument_left_behind_is_not_moved(case, other):
-    *_, last = (name for name, recipe in case.inputs.items() if recipe.shape)
+    *_, last = (name for name, recipe in case.inputs.items() if _must_move(recipe))
     with pytest.raises(RuntimeError, match=rf"is on {other}, but {last} is on cpu; .*{last}.to\('{other}'\)"):
         case.run(case.build(other), case.draw(other) | {last: case.draw()[last]})
 

@@ -13,6 +13,10 @@ from tests.catalog.record import weighting
 from tests.measures import assert_near
 
 
+def _is_scriptable(case):
+    return not case.operation.name.startswith(("presets.", "compliance.tts."))
+
+
 @for_cases(has_gradient)
 def test_func_vjp_and_jvp(case, device):
     target, tensors = case.build(device), case.draw(device)
@@ -49,7 +53,9 @@ def test_compiles_as_one_graph(case, device):
         assert_near(a, b, case.tolerance)
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if not case.is_loss and not case.is_python], ids=str)
+@pytest.mark.parametrize(
+    "case", [case for case in CASES if not case.is_loss and not case.is_python and _is_scriptable(case)], ids=str
+)
 def test_scripts_and_saves(case, device):
     target, tensors = case.build(device), case.draw(device)
     scripted, want = torch.jit.script(target), case.run(target, tensors)
@@ -87,11 +93,12 @@ def test_a_module_built_in_inference_mode_trains(case, device):
 
 @for_cases(lambda case: case.is_loss and "x_mag" not in case.inputs)
 def test_a_target_made_in_inference_mode(case, device):
-    loss, (estimate, target) = case.build(device), case.draw(device).values()
+    loss, tensors = case.build(device), case.draw(device)
+    first, *others = tensors
     with torch.inference_mode():
-        inferred = target.clone()
-    estimate.requires_grad_()
-    assert torch.equal(*(torch.autograd.grad(loss(estimate, each).sum(), estimate)[0] for each in (target, inferred)))
+        inferred = tensors | {name: tensors[name].clone() for name in others}
+    estimate = tensors[first].requires_grad_()
+    assert torch.equal(*(torch.autograd.grad(case.run(loss, each).sum(), estimate)[0] for each in (tensors, inferred)))
 
 
 @pytest.fixture(scope="module")

@@ -33,9 +33,9 @@ def test_quiet_input_stays_finite(case, quieten, device):
 
 @for_cases(lambda case: case.is_loss)
 def test_a_perfect_estimate_has_no_loss(case, device):
-    estimate, _ = case.draw(device).values()
-    loss, *gradients = case.run_with_gradients(case.build(device), dict.fromkeys(case.inputs, estimate))
-    assert loss.abs().max() < 1e-6
+    tensors, (estimate, target) = case.draw(device), case.names("signal")
+    loss, *gradients = case.run_with_gradients(case.build(device), tensors | {target: tensors[estimate]})
+    assert loss.abs().max() < 1e-6 if case.operation.is_zero_if_equal else loss.max() < -60
     assert all(gradient.isfinite().all() for gradient in gradients)
 
 

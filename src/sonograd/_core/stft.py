@@ -4,11 +4,45 @@
 second waits for the device and refuses a window that is zero at the clip's edge, and neither takes an empty batch.
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
+from sonograd._core import padded
 from sonograd._core.checks import check_integer, check_tensor
 from sonograd._core.framing import fit_length, overlap_add, pad
+
+
+class Edges(NamedTuple):
+    """How a clip is extended before it is cut into frames."""
+
+    #: Samples to add at each end, and what they are.
+    width: int
+    mode: str = "reflect"
+    #: Whether zeros then complete a last frame.
+    fill: bool = False
+
+
+def choose_edges(n_fft: int, hop_length: int, center: bool, pad_mode: str, padding: str | None) -> Edges:
+    """The edges that a spectrogram's arguments ask for."""
+    if padding is None:
+        return Edges(n_fft // 2 if center else 0, pad_mode, False)
+    if padding != "same" and padding != "same_ceil":
+        raise ValueError(f"padding must be None, 'same' or 'same_ceil', but got '{padding}'")
+    if hop_length > n_fft:
+        raise ValueError(f"hop_length must be at most n_fft ({n_fft}) for padding='{padding}', but got {hop_length}")
+    return Edges((n_fft - hop_length) // 2, pad_mode, padding == "same_ceil")
+
+
+def least_length(n_fft: int, hop_length: int, edges: Edges) -> int:
+    """The shortest clip that has a frame, or zero or less if any has. Every hop beyond it adds a frame."""
+    return n_fft - 2 * edges.width - (hop_length - 1 if edges.fill else 0)
+
+
+def count_each_frames(lengths: Tensor, n_fft: int, hop_length: int, edges: Edges) -> Tensor:
+    """How many frames clips of these lengths have."""
+    return ((lengths - least_length(n_fft, hop_length, edges)) // hop_length + 1).clamp_min(0) * (lengths > 0)
 
 
 def check_framing(
@@ -72,14 +106,23 @@ def stft(
     window: Tensor,
     n_fft: int,
     hop_length: int,
-    center: bool = True,
-    pad_mode: str = "reflect",
+    edges: Edges | None = None,
     onesided: bool = True,
+    lengths: Tensor | None = None,
 ) -> Tensor:
-    """The unscaled complex spectrogram ``(..., freq, frame)`` of ``(..., time)``."""
-    if center:
-        waveform = pad(waveform, n_fft // 2, n_fft // 2, pad_mode)
+    """The unscaled complex spectrogram ``(..., freq, frame)`` of ``(..., time)``, by default centred by reflection.
+
+    With ``lengths``, the frames past an item's last are zero.
+    """
+    if edges is None:
+        edges = Edges(n_fft // 2, "reflect", False)
+    if edges.width > 0 or lengths is not None:
+        waveform = padded.pad(waveform, edges.width, edges.width, edges.mode, lengths)
+    if edges.fill:
+        waveform = pad(waveform, 0, hop_length - 1, "constant")
     frames = waveform.unfold(-1, n_fft, hop_length) * _full_window(window, n_fft)
+    if lengths is not None:
+        frames = padded.keep(frames, count_each_frames(lengths, n_fft, hop_length, edges), -2)
     return fft(frames, onesided).transpose(-1, -2)
 
 
@@ -95,9 +138,9 @@ def _inverse_rfft(spectra: Tensor, n_fft: int) -> Tensor:
 
 
 def istft(
-    spectrogram: Tensor, window: Tensor, n_fft: int, hop_length: int, center: bool = True, length: int | None = None
+    spectrogram: Tensor, window: Tensor, n_fft: int, hop_length: int, edge: int, length: int | None = None
 ) -> Tensor:
-    """The waveform ``(..., time)`` whose STFT is nearest to the one-sided ``(..., freq, frame)``.
+    """The waveform ``(..., time)`` whose STFT is nearest to the one-sided ``(..., freq, frame)``, less ``edge``.
 
     Each sample is the sum of ``window * frame`` over its frames, divided by the sum of ``window ** 2``. Where that sum
     is below 1e-13 of the largest square, the windows have erased the sample as far as float32 can tell, and it comes
@@ -109,10 +152,9 @@ def istft(
     squares = window.square()
     weight = overlap_add(squares.expand([frames.shape[-2], n_fft]), hop_length)
 
-    start = n_fft // 2 if center else 0
     if length is None:
-        length = summed.shape[-1] - 2 * start
-    weight = weight[start : start + length]
+        length = summed.shape[-1] - 2 * edge
+    weight = weight[edge : edge + length]
     erased = weight <= 1e-13 * squares.detach().amax()
     gain = torch.where(erased, 0.0, torch.where(erased, 1.0, weight).reciprocal())
-    return fit_length(summed[..., start : start + length] * gain, length)
+    return fit_length(summed[..., edge : edge + length] * gain, length)

@@ -25,9 +25,14 @@ def table_for(name: str, x: Tensor, table_name: str, table: Tensor) -> Tensor:
 
 
 def brought_to(x: Tensor, table: Tensor) -> Tensor:
-    """``table`` on the device of ``x``. This is for losses, which need no ``.to()``."""
+    """``table`` on the device of ``x``. This is for lengths and the tables of losses, which need no ``.to()``."""
     # Only a copy that starts on the host is safe to use without waiting for it.
     return table.to(x.device, non_blocking=table.is_cpu)
+
+
+def loss_table(x: Tensor, name: str, table: Tensor) -> Tensor:
+    """:func:`table_for` for a loss, whose tables follow its input."""
+    return table_for("input", x, name, brought_to(x, table))
 
 
 def placed(design: Tensor) -> Tensor:

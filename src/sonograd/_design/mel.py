@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from sonograd._core.checks import check_choice, check_integer, check_non_negative, check_number
+from sonograd._core.checks import check_choice, check_integer, check_non_negative, check_number, check_positive
 
 # HTK's scale is 2595 log10(1 + f / 700). Slaney's is linear up to 15 mels at 1 kHz, and from there on it gains
 # 27 mels for each factor of 6.4.
@@ -67,3 +67,20 @@ def design_mel_bank(
     corners = corners.clamp(f_min, f_max)
     bank = triangles(_spaced(0.0, top_frequency, n_freqs), corners)
     return bank if norm is None else bank * (2 / (corners[2:] - corners[:-2]))
+
+
+def design_frame_bank(
+    n_fft: int,
+    sample_rate: float | None,
+    f_min: float,
+    f_max: float | None,
+    n_mels: int,
+    norm: str | None,
+    mel_scale: str,
+) -> Tensor:
+    """A mel bank in librosa's convention: for the true frequencies of the bins, also where ``n_fft`` is odd."""
+    if sample_rate is None:
+        raise ValueError("mel bands need a sample_rate, but got None")
+    check_positive("sample_rate", sample_rate)
+    top_bin, f_max = n_fft // 2, sample_rate / 2 if f_max is None else f_max
+    return design_mel_bank(top_bin + 1, top_bin * sample_rate / n_fft, f_min, f_max, n_mels, norm, mel_scale)

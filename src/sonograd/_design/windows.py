@@ -29,9 +29,14 @@ def design_window(window_fn: Callable[..., Tensor], win_length: int, options: Ma
     return window.detach().to(torch.float64, copy=True)
 
 
+def check_window_name(name: str) -> None:
+    """Require the name of one of PyTorch's window functions."""
+    check_choice("window", name, _NAMES)
+
+
 def design_named_window(name: str, win_length: int) -> Tensor:
     """The window that ``torch.<name>`` gives."""
-    check_choice("window", name, _NAMES)
+    check_window_name(name)
     return design_window(getattr(torch, name), win_length, None)
 
 

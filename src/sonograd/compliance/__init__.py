@@ -1,5 +1,5 @@
 """The interfaces of other projects."""
 
-from sonograd.compliance import kaldi
+from sonograd.compliance import kaldi, tts
 
-__all__ = ["kaldi"]
+__all__ = ["kaldi", "tts"]

@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor
 
-from sonograd._core import safe
+from sonograd._core import padded, safe
 from sonograd._core.checks import check_floating, check_non_negative, check_tensor
 from sonograd._core.precision import widen
+from sonograd.functional._lengths import item_lengths
 
 
 def _real_values(x: Tensor) -> Tensor:
@@ -23,6 +24,7 @@ def amplitude_to_DB(
     db_multiplier: float,
     top_db: float | None = None,
     per_item: bool = False,
+    lengths: Tensor | None = None,
 ) -> Tensor:
     """Convert to decibels: ``multiplier * (log10(max(x, amin)) - db_multiplier)``.
 
@@ -36,6 +38,7 @@ def amplitude_to_DB(
         top_db: If given, no value lies more than this many decibels below the peak. The peak is taken over the last
             three axes, as in torchaudio, so the items of a ``(batch, freq, time)`` input share one.
         per_item: Take the peak of each index of the first axis alone. An input of two axes or fewer is one item.
+        lengths: The frames of each item of a padded batch. They imply ``per_item``, and the rest is zero.
 
     Returns:
         Decibels, in the shape of ``x`` and in float32 or wider.
@@ -46,21 +49,20 @@ def amplitude_to_DB(
     """
     check_non_negative("amin", amin)
     x = _real_values(x)
+    lengths = item_lengths("x", x, lengths)
     floor = float(amin)
     if floor < safe.smallest_normal(x.dtype):
         floor = 1e-300 if x.dtype == torch.float64 else safe.floor()
-    decibels = multiplier * x.clamp_min(floor).log10()
+    decibels = multiplier * padded.keep(x, lengths).clamp_min(floor).log10()
     if db_multiplier != 0:
         decibels = decibels - multiplier * db_multiplier
-    if top_db is None:
-        return decibels
-
-    check_non_negative("top_db", top_db)
-    if x.numel() == 0:
-        return decibels
-    first_pooled = 1 if per_item and x.dim() > 2 else max(x.dim() - 3, 0)
-    peak = decibels.amax(list(range(first_pooled, x.dim())), keepdim=True)
-    return torch.maximum(decibels, peak - top_db)
+    if top_db is not None:
+        check_non_negative("top_db", top_db)
+        if x.numel() > 0:
+            # Padding stands at the floor by now, so it raises no peak.
+            first_pooled = 1 if lengths is not None or (per_item and x.dim() > 2) else max(x.dim() - 3, 0)
+            decibels = torch.maximum(decibels, decibels.amax(list(range(first_pooled, x.dim())), keepdim=True) - top_db)
+    return padded.keep(decibels, lengths)
 
 
 def DB_to_amplitude(x: Tensor, ref: float, power: float) -> Tensor:

@@ -2,10 +2,11 @@
 
 from torch import Tensor
 
+from sonograd._core import padded
 from sonograd._core.checks import check_floating, check_integer, check_pad_mode, check_tensor
-from sonograd._core.framing import pad
 from sonograd._core.precision import widen
 from sonograd._core.stft import check_length
+from sonograd.functional._lengths import item_lengths
 
 
 def check_settings(win_length: int, mode: str) -> None:
@@ -14,7 +15,9 @@ def check_settings(win_length: int, mode: str) -> None:
     check_pad_mode("mode", mode)
 
 
-def compute_deltas(specgram: Tensor, win_length: int = 5, mode: str = "replicate") -> Tensor:
+def compute_deltas(
+    specgram: Tensor, win_length: int = 5, mode: str = "replicate", lengths: Tensor | None = None
+) -> Tensor:
     """Compute the slope of the straight line that fits each frame's neighbourhood best.
 
     That is ``sum(k * (x[t + k] - x[t - k])) / (2 * sum(k ** 2))``, for ``k`` from 1 to ``(win_length - 1) // 2``.
@@ -23,6 +26,7 @@ def compute_deltas(specgram: Tensor, win_length: int = 5, mode: str = "replicate
         specgram: Features, ``(..., time)``.
         win_length: Frames in the neighbourhood, at least 3. An even number counts as one less.
         mode: How the ends are padded: ``"replicate"``, ``"reflect"``, ``"constant"`` or ``"circular"``.
+        lengths: The frames of each item of a padded batch. It is padded at its own end, and zeros follow its slopes.
 
     Returns:
         The slopes, in the shape of ``specgram`` and in float32 or wider.
@@ -36,9 +40,10 @@ def compute_deltas(specgram: Tensor, win_length: int = 5, mode: str = "replicate
     check_floating("specgram", specgram)
     length, reach = specgram.shape[-1], (win_length - 1) // 2
     check_length("specgram", length, 1, "frames")
+    lengths = item_lengths("specgram", specgram, lengths)
 
-    padded = pad(widen(specgram), reach, reach, mode)
-    total = padded.narrow(-1, reach + 1, length) - padded.narrow(-1, reach - 1, length)
+    frames = padded.pad(widen(specgram), reach, reach, mode, lengths)
+    total = frames.narrow(-1, reach + 1, length) - frames.narrow(-1, reach - 1, length)
     for k in range(2, reach + 1):
-        total = total.add(padded.narrow(-1, reach + k, length) - padded.narrow(-1, reach - k, length), alpha=k)
-    return total / (reach * (reach + 1) * (2 * reach + 1) // 3)
+        total = total.add(frames.narrow(-1, reach + k, length) - frames.narrow(-1, reach - k, length), alpha=k)
+    return padded.keep(total / (reach * (reach + 1) * (2 * reach + 1) // 3), lengths)

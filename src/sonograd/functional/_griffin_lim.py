@@ -102,7 +102,7 @@ def griffinlim(
     window = table_for("specgram", specgram, "window", window)
     levels = widen(specgram)
     magnitude = levels.clamp_min(0) if power == 1 else safe.power(levels, 1 / power)
-    latest = istft(_first_guess(magnitude, rand_init, initial_phase), window, n_fft, hop_length, length=samples)
+    latest = istft(_first_guess(magnitude, rand_init, initial_phase), window, n_fft, hop_length, n_fft // 2, samples)
     before = torch.zeros_like(latest)
     # Frame after frame in memory, like the spectra that it meets in every iteration.
     magnitude = magnitude.transpose(-1, -2).contiguous().transpose(-1, -2)

@@ -1,17 +1,8 @@
 """Checks of padded label sequences, for the transducer loss and for alignment."""
 
-import torch
 from torch import Tensor
 
 from sonograd._core.checks import check_integer, check_integers, check_same_device
-from sonograd._kernels import dispatch
-
-
-def can_read(x: Tensor) -> bool:
-    """Whether the values of ``x`` can be checked."""
-    if torch.jit.is_scripting():
-        return not x.is_meta
-    return dispatch.can_read(x)
 
 
 def check_blank(blank: int, least: int, n_classes: int) -> None:
@@ -35,11 +26,3 @@ def check_counts(name: str, scores: Tensor, counts_name: str, counts: Tensor) ->
     check_same_device(name, scores, counts_name, counts)
     if counts.dim() != 1 or counts.shape[0] != scores.shape[0]:
         raise ValueError(f"{counts_name} must have the shape [{scores.shape[0]}], but got {list(counts.shape)}")
-
-
-def is_outside(name: str, values: Tensor, most: int, refuse: bool) -> Tensor:
-    """Which ``values`` are not from 0 to ``most``. To ``refuse`` them is to raise, where they can be read."""
-    outside = (values < 0) | (values > most)
-    if refuse and can_read(values) and bool(outside.any()):
-        raise ValueError(f"{name} must be from 0 to {most}, but got {int(values[outside][0])}")
-    return outside

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
+from sonograd._core import padded
 from sonograd._core.checks import check_non_negative, check_operand_device, check_range, check_tensor
-from sonograd._core.precision import working_dtype
+from sonograd._core.precision import widest, working_dtype
 
 
 def check_settings(name: str, mask_param: int, p: float) -> None:
@@ -20,8 +21,19 @@ def _draw(specgram: Tensor, independent: bool) -> Tensor:
     return torch.rand(specgram.shape[:-2], dtype=working_dtype(specgram.dtype), device=specgram.device)[..., None, None]
 
 
-def mask(specgram: Tensor, mask_param: int, value: float | Tensor, axis: int, p: float, independent: bool) -> Tensor:
-    """Mask a run along ``axis``: the same one everywhere, or an ``independent`` one for each spectrogram."""
+def mask(
+    specgram: Tensor,
+    mask_param: int,
+    value: float | Tensor,
+    axis: int,
+    p: float,
+    independent: bool,
+    lengths: Tensor | None = None,
+) -> Tensor:
+    """Mask a run along ``axis``: the same one everywhere, or an ``independent`` one for each spectrogram.
+
+    With checked ``lengths``, the same draws are scaled to each item's own frames.
+    """
     check_settings("mask_param", mask_param, p)
     if independent:
         check_tensor("specgrams", specgram, 3, "(..., channel, freq, time)")
@@ -35,8 +47,15 @@ def mask(specgram: Tensor, mask_param: int, value: float | Tensor, axis: int, p:
     if limit < 1:
         return specgram
 
-    width = _draw(specgram, independent) * limit
-    first = (_draw(specgram, independent) * (size - width)).long()
+    fraction = _draw(specgram, independent)
+    if lengths is None or axis != last:
+        width = fraction * limit
+        room = size - width
+    else:
+        sizes = padded.spread(lengths, last + 1)
+        width = fraction * (torch.full_like(sizes, limit) if p == 1 else (widest(sizes) * p).long().clamp_max(limit))
+        room = sizes - width
+    first = (_draw(specgram, independent) * room).long()
     places = torch.arange(size, device=specgram.device)
     places = places if axis == last else places[:, None]
     hidden = (places >= first) & (places < first + width.long())

@@ -8,10 +8,11 @@ over the differences from it. A window's sum is then one of each, and is made of
 import torch
 from torch import Tensor
 
-from sonograd._core import safe
+from sonograd._core import padded, safe
 from sonograd._core.checks import check_floating, check_integer, check_tensor
-from sonograd._core.framing import take
+from sonograd._core.padded import take
 from sonograd._core.precision import widest_dtype, working_dtype
+from sonograd.functional._lengths import item_lengths
 
 
 def check_settings(cmn_window: int, min_cmn_window: int) -> None:
@@ -20,12 +21,11 @@ def check_settings(cmn_window: int, min_cmn_window: int) -> None:
     check_integer("min_cmn_window", min_cmn_window, 0)
 
 
-def _windows(frames: Tensor, size: int, least: int, center: bool) -> tuple[Tensor, Tensor]:
+def _windows(frames: Tensor, n_frames: Tensor, size: int, least: int, center: bool) -> tuple[Tensor, Tensor]:
     """Where the window of each of ``frames`` begins and ends. One that would pass the last frame moves back."""
-    n_frames = frames.shape[0]
     begin = (frames - (size // 2 if center else size)).clamp_min(0)
     end = begin + size if center else (frames + 1).clamp_min(least)
-    return (begin - (end - n_frames).clamp_min(0)).clamp_min(0), end.clamp_max(n_frames)
+    return (begin - (end - n_frames).clamp_min(0)).clamp_min(0), torch.minimum(end, n_frames)
 
 
 def _window_means(runs: Tensor, ahead: Tensor, behind: Tensor, count: Tensor) -> Tensor:
@@ -33,10 +33,14 @@ def _window_means(runs: Tensor, ahead: Tensor, behind: Tensor, count: Tensor) ->
     return (take(sums, -2, ahead) + take(sums, -2, behind)) / count
 
 
-def _normalize(features: Tensor, cmn_window: int, min_cmn_window: int, center: bool, norm_vars: bool) -> Tensor:
+def _normalize(
+    features: Tensor, cmn_window: int, min_cmn_window: int, center: bool, norm_vars: bool, lengths: Tensor | None
+) -> Tensor:
     n_frames = features.shape[-2]
     frames = torch.arange(n_frames, device=features.device)
-    begin, end = _windows(frames, cmn_window, min_cmn_window, center)
+    ends = frames.new_full([], n_frames) if lengths is None else lengths.clamp(1, n_frames)[:, None]
+    # Padding takes the window of its item's last frame.
+    begin, end = _windows(torch.minimum(frames, ends - 1), ends, cmn_window, min_cmn_window, center)
     which = (begin + cmn_window - 1) // cmn_window
     anchor = which * cmn_window
 
@@ -48,17 +52,24 @@ def _normalize(features: Tensor, cmn_window: int, min_cmn_window: int, center: b
     runs = (runs - features[..., ::cmn_window, None, None, :]).flatten(-4, -3)
 
     ahead, behind = 2 * which * reach + end - 1 - anchor, (2 * which + 1) * reach + anchor - begin
-    count = (end - begin).to(features.dtype)[:, None]
+    count = (end - begin).to(features.dtype)[..., None]
+    if lengths is not None:
+        count = count.view([count.shape[0]] + [1] * (features.dim() - 3) + [n_frames, 1])
     mean = _window_means(runs, ahead, behind, count)
     centred = features - take(features, -2, anchor) - mean
     if norm_vars:
         variance = _window_means(runs.square(), ahead, behind, count) - mean.square()
         centred = safe.divide(centred, safe.power(variance, 0.5), safe.floor())
-    return centred
+    return padded.keep(centred, lengths, -2)
 
 
 def sliding_window_cmn(
-    specgram: Tensor, cmn_window: int = 600, min_cmn_window: int = 100, center: bool = False, norm_vars: bool = False
+    specgram: Tensor,
+    cmn_window: int = 600,
+    min_cmn_window: int = 100,
+    center: bool = False,
+    norm_vars: bool = False,
+    lengths: Tensor | None = None,
 ) -> Tensor:
     """Subtract from each frame the mean of a window of frames, as Kaldi's ``apply-cmvn-sliding`` does.
 
@@ -70,6 +81,7 @@ def sliding_window_cmn(
         min_cmn_window: Unless centred, a window at the start of the clip looks ahead as far as this frame.
         center: Centre each window on its frame, as far as the clip allows.
         norm_vars: Also divide by the window's standard deviation.
+        lengths: The frames of each item of a padded batch. Its windows stay within them, and zeros follow.
 
     Returns:
         The features, in the shape of ``specgram`` and in float32 or wider.
@@ -84,13 +96,14 @@ def sliding_window_cmn(
     check_tensor("specgram", specgram, 2, "(..., time, freq)")
     check_floating("specgram", specgram)
     n_frames, dtype = specgram.shape[-2], working_dtype(specgram.dtype)
-    features = specgram.to(widest_dtype(specgram.device) if norm_vars else dtype)
+    lengths = item_lengths("specgram", specgram, lengths, 2, -2)
+    features = padded.keep(specgram, lengths, -2).to(widest_dtype(specgram.device) if norm_vars else dtype)
     if n_frames == 0:
         return features.to(dtype)
 
     if center or min_cmn_window <= cmn_window + 1 or min_cmn_window >= n_frames:
-        return _normalize(features, cmn_window, min_cmn_window, center, norm_vars).to(dtype)
+        return _normalize(features, cmn_window, min_cmn_window, center, norm_vars, lengths).to(dtype)
     # Only the first windows look that far ahead, so the other anchors are spared such long runs.
-    head = _normalize(features[..., :min_cmn_window, :], cmn_window, min_cmn_window, center, norm_vars)
-    rest = _normalize(features, cmn_window, 0, center, norm_vars)[..., min_cmn_window:, :]
+    head = _normalize(features[..., :min_cmn_window, :], cmn_window, min_cmn_window, center, norm_vars, lengths)
+    rest = _normalize(features, cmn_window, 0, center, norm_vars, lengths)[..., min_cmn_window:, :]
     return torch.cat([head, rest], -2).to(dtype)

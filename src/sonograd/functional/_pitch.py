@@ -7,7 +7,7 @@ from sonograd._core.checks import check_finite, check_positive, check_real, chec
 from sonograd._core.framing import fit_length
 from sonograd._core.precision import restore, widen
 from sonograd._core.stft import check_framing
-from sonograd.functional._resample import reduce_rates, resample
+from sonograd.functional._resample import reduce_rates, resample, resampled_lengths
 from sonograd.functional._spectrogram import inverse_spectrogram, spectrogram
 from sonograd.functional._stretch import stretch
 
@@ -21,13 +21,13 @@ def speed_rates(orig_freq: int, factor: float) -> tuple[int, int]:
     return reduce_rates(int(factor * orig_freq), int(orig_freq))
 
 
-def resampled_lengths(lengths: Tensor | None, n_in: int, n_out: int) -> Tensor | None:
-    """``ceil(lengths * n_out / n_in)``, in the dtype of ``lengths``."""
+def speed_lengths(lengths: Tensor | None, n_in: int, n_out: int) -> Tensor | None:
+    """The new ``lengths``, in their own dtype, which may be floating."""
     if lengths is None:
         return None
     check_tensor("lengths", lengths)
     check_real("lengths", lengths)
-    return ((lengths.ceil().long() * n_out + n_in - 1) // n_in).to(lengths.dtype)
+    return resampled_lengths(lengths.ceil().long(), n_in, n_out).to(lengths.dtype)
 
 
 def speed(
@@ -53,7 +53,7 @@ def speed(
     """
     check_waveform("waveform", waveform)
     n_in, n_out = speed_rates(orig_freq, factor)
-    return resample(waveform, n_in, n_out), resampled_lengths(lengths, n_in, n_out)
+    return resample(waveform, n_in, n_out), speed_lengths(lengths, n_in, n_out)
 
 
 def shift_rates(sample_rate: int, n_steps: int, bins_per_octave: int) -> tuple[float, int]:

@@ -5,12 +5,14 @@ import warnings
 
 from torch import Tensor
 
+from sonograd._core import padded
 from sonograd._core.checks import check_choice, check_positive, check_waveform
 from sonograd._core.framing import as_rows
 from sonograd._core.precision import restore, widen
 from sonograd._core.tables import table_for
 from sonograd._design.sinc import Lowpass, design_sinc
 from sonograd._kernels.resample import interpolate, interpolate_dense
+from sonograd.functional._lengths import item_lengths
 
 
 def _whole_rate(name: str, rate: int) -> int:
@@ -49,18 +51,30 @@ def choose_lowpass(zeros: int, rolloff: float, method: str, beta: float | None, 
     return Lowpass(float(zeros), rolloff, 14.769656459379492 if beta is None else beta)
 
 
-def apply_kernel(waveform: Tensor, kernel: Tensor, n_in: int, n_out: int) -> Tensor:
+def resampled_lengths(lengths: Tensor, n_in: int, n_out: int) -> Tensor:
+    """``ceil(lengths * n_out / n_in)`` of int64 values."""
+    return (lengths * n_out + n_in - 1) // n_in
+
+
+def unchanged(waveform: Tensor, lengths: Tensor | None) -> Tensor:
+    """The result for equal rates."""
+    return padded.keep(waveform, item_lengths("waveform", waveform, lengths))
+
+
+def apply_kernel(waveform: Tensor, kernel: Tensor, n_in: int, n_out: int, lengths: Tensor | None) -> Tensor:
     """Resample with a compact kernel, or with a dense one in torchaudio's layout."""
     check_waveform("waveform", waveform)
     if kernel.dim() not in (2, 3) or kernel.shape[0] != n_out:
         raise ValueError(f"kernel must have a row for each of {n_out} phases, but got the shape {list(kernel.shape)}")
     kernel = table_for("waveform", waveform, "kernel", kernel)
-    signal, length = as_rows(widen(waveform)), (waveform.shape[-1] * n_out + n_in - 1) // n_in
+    lengths = item_lengths("waveform", waveform, lengths)
+    signal, length = as_rows(padded.keep(widen(waveform), lengths)), (waveform.shape[-1] * n_out + n_in - 1) // n_in
     if kernel.dim() == 3:
         outputs = interpolate_dense(signal, kernel, n_in, length)
     else:
         outputs = interpolate(signal, kernel, n_in, n_out, length)
-    return restore(outputs.reshape(list(waveform.shape[:-1]) + [length]), waveform)
+    outputs = restore(outputs.reshape(list(waveform.shape[:-1]) + [length]), waveform)
+    return outputs if lengths is None else padded.keep(outputs, resampled_lengths(lengths, n_in, n_out))
 
 
 def resample(
@@ -72,6 +86,7 @@ def resample(
     resampling_method: str = "sinc_interp_hann",
     beta: float | None = None,
     quality: str | None = None,
+    lengths: Tensor | None = None,
 ) -> Tensor:
     """Change the sample rate by band-limited interpolation. Samples outside the clip count as zero.
 
@@ -89,6 +104,7 @@ def resample(
         beta: The shape of the Kaiser window; by default about 14.77.
         quality: ``"high"`` replaces the four arguments above. It passes all up to 0.9 times the lower Nyquist frequency
             with an error below -100 dB, and keeps all images and aliases as low. In between, the level falls off.
+        lengths: The samples of each item of a padded batch. It gives what it would alone, and then zeros.
 
     Returns:
         The waveform, with ``ceil(time * new_freq / orig_freq)`` samples.
@@ -100,6 +116,6 @@ def resample(
     n_in, n_out = reduce_rates(orig_freq, new_freq)
     lowpass = choose_lowpass(lowpass_filter_width, rolloff, resampling_method, beta, quality)
     if n_in == n_out:
-        return waveform
+        return unchanged(waveform, lengths)
     check_waveform("waveform", waveform)
-    return apply_kernel(waveform, design_sinc(n_in, n_out, lowpass, waveform.device), n_in, n_out)
+    return apply_kernel(waveform, design_sinc(n_in, n_out, lowpass, waveform.device), n_in, n_out, lengths)

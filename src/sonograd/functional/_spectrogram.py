@@ -5,7 +5,7 @@ import warnings
 
 from torch import Tensor
 
-from sonograd._core import framing, safe
+from sonograd._core import padded, safe
 from sonograd._core.checks import (
     check_bins,
     check_choice,
@@ -16,8 +16,9 @@ from sonograd._core.checks import (
     check_waveform,
 )
 from sonograd._core.precision import restore, widen
-from sonograd._core.stft import check_framing, check_length, check_window, istft, stft
+from sonograd._core.stft import check_framing, check_length, check_window, choose_edges, istft, least_length, stft
 from sonograd._core.tables import table_for
+from sonograd.functional._lengths import item_lengths
 
 
 def check_settings(pad: int, power: float | None, normalized: bool | str, center: bool, pad_mode: str) -> None:
@@ -62,6 +63,8 @@ def spectrogram(
     pad_mode: str = "reflect",
     onesided: bool = True,
     return_complex: bool | None = None,
+    padding: str | None = None,
+    lengths: Tensor | None = None,
 ) -> Tensor:
     """Compute the short-time Fourier transform, or a power of its magnitude.
 
@@ -82,6 +85,9 @@ def spectrogram(
         pad_mode: What those samples are: ``"reflect"``, ``"constant"``, ``"replicate"`` or ``"circular"``.
         onesided: Keep only the ``n_fft // 2 + 1`` bins up to the Nyquist frequency.
         return_complex: Has no effect.
+        padding: ``"same"`` overrides ``center``, and adds ``(n_fft - hop_length) // 2`` samples at each end, so that
+            there is a frame for each whole hop. ``"same_ceil"`` then adds zeros, to give a part of a hop its frame too.
+        lengths: The samples of each item of a padded batch. Its frames are what it would give alone, and then zeros.
 
     Returns:
         The spectrogram, ``(..., freq, time)``, in float32 or wider.
@@ -92,10 +98,12 @@ def spectrogram(
     """
     warn_if_given("return_complex", return_complex)
     check_framing(n_fft, hop_length, win_length)
-    check_settings(pad, power, normalized, center, pad_mode)
+    check_settings(pad, power, normalized, center or padding is not None, pad_mode)
+    edges = choose_edges(n_fft, hop_length, center, pad_mode, padding)
     check_window(window, win_length)
     check_waveform("waveform", waveform, allow_complex=not onesided)
-    check_length("waveform", waveform.shape[-1], (1 if center else n_fft) - 2 * pad)
+    check_length("waveform", waveform.shape[-1], max(least_length(n_fft, hop_length, edges), 1) - 2 * pad)
+    lengths = item_lengths("waveform", waveform, lengths)
 
     window = table_for("waveform", waveform, "window", window)
     normalizer = _normalizer(window, n_fft, normalized)
@@ -103,8 +111,10 @@ def spectrogram(
         window = window / normalizer
     waveform = widen(waveform)
     if pad > 0:
-        waveform = framing.pad(waveform, pad, pad, "constant")
-    transform = stft(waveform, window, n_fft, hop_length, center, pad_mode, onesided)
+        waveform = padded.pad(waveform, pad, pad, "constant", lengths)
+        if lengths is not None:
+            lengths = lengths + 2 * pad
+    transform = stft(waveform, window, n_fft, hop_length, edges, onesided, lengths)
     return transform if power is None else safe.magnitude(transform, power)
 
 
@@ -120,6 +130,7 @@ def inverse_spectrogram(
     center: bool = True,
     pad_mode: str = "reflect",
     onesided: bool = True,
+    padding: str | None = None,
 ) -> Tensor:
     """Compute the waveform whose complex spectrogram is nearest to the given one, in the least-squares sense.
 
@@ -140,6 +151,7 @@ def inverse_spectrogram(
         center: Whether the forward transform was centred.
         pad_mode: Has no effect, since the padding is cut off.
         onesided: Whether there are ``n_fft // 2 + 1`` bins or ``n_fft``. Those above the Nyquist frequency are ignored.
+        padding: The ``padding`` of the forward transform. With ``"same"``, each frame gives a hop of samples.
 
     Returns:
         The real waveform, ``(..., time)``.
@@ -161,10 +173,11 @@ def inverse_spectrogram(
 
     window = table_for("spectrogram", spectrogram, "window", window)
     bins = widen(spectrogram)[..., : n_fft // 2 + 1, :]
+    edge = choose_edges(n_fft, hop_length, center, pad_mode, padding).width
     if length is None:
-        waveform = istft(bins, window, n_fft, hop_length, center)
+        waveform = istft(bins, window, n_fft, hop_length, edge)
     else:
         check_integer("length", length, 0)
-        waveform = istft(bins, window, n_fft, hop_length, center, pad + length)[..., pad:]
+        waveform = istft(bins, window, n_fft, hop_length, edge, pad + length)[..., pad:]
     normalizer = _normalizer(window, n_fft, normalized)
     return restore(waveform if normalizer is None else waveform * normalizer, spectrogram)

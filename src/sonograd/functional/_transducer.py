@@ -6,7 +6,8 @@ from torch import Tensor
 from sonograd._core.checks import check_choice, check_floating, check_number, check_tensor
 from sonograd._core.framing import pad
 from sonograd._kernels.transducer import Lattice, transducer
-from sonograd.functional._labels import check_blank, check_counts, check_labels, is_outside
+from sonograd.functional._labels import check_blank, check_counts, check_labels
+from sonograd.functional._lengths import is_outside
 
 
 def check_settings(clamp: float, reduction: str) -> None:
@@ -64,9 +65,9 @@ def rnnt_loss(
 
     labels = targets.long() * (torch.arange(n_labels, device=targets.device) < target_lengths[:, None])
     is_wrong = (
-        is_outside("logit_lengths", logit_lengths, n_frames, logits.is_cpu)
-        | is_outside("target_lengths", target_lengths, n_labels, logits.is_cpu)
-        | is_outside("targets", labels, n_classes - 1, logits.is_cpu).any(1)
+        is_outside("logit_lengths", logit_lengths, 0, n_frames, logits.is_cpu)
+        | is_outside("target_lengths", target_lengths, 0, n_labels, logits.is_cpu)
+        | is_outside("targets", labels, 0, n_classes - 1, logits.is_cpu).any(1)
     )
     labels = pad(labels.clamp(0, n_classes - 1), 0, 1, "constant")
     classes = torch.stack([torch.full_like(labels, blank % n_classes), labels], -1)[:, None]

@@ -1,7 +1,30 @@
-"""Training losses, under the names and arguments of auraloss."""
+"""Training losses, most of them under the names and arguments of auraloss."""
 
+from sonograd.losses._balancer import Balancer
+from sonograd.losses._bands import ChromaSTFTLoss, MelSTFTLoss
 from sonograd.losses._magnitudes import SpectralConvergenceLoss, STFTMagnitudeLoss
 from sonograd.losses._multi_resolution import MultiResolutionSTFTLoss
+from sonograd.losses._multi_scale_mel import MultiScaleMelLoss
+from sonograd.losses._random_resolution import RandomResolutionSTFTLoss
+from sonograd.losses._stereo import SumAndDifferenceSTFTLoss
 from sonograd.losses._stft import STFTLoss
+from sonograd.losses._waveform import DCLoss, ESRLoss, LogCoshLoss, SDSDRLoss, SISDRLoss, SNRLoss
 
-__all__ = ["MultiResolutionSTFTLoss", "STFTLoss", "STFTMagnitudeLoss", "SpectralConvergenceLoss"]
+__all__ = [
+    "Balancer",
+    "ChromaSTFTLoss",
+    "DCLoss",
+    "ESRLoss",
+    "LogCoshLoss",
+    "MelSTFTLoss",
+    "MultiResolutionSTFTLoss",
+    "MultiScaleMelLoss",
+    "RandomResolutionSTFTLoss",
+    "SDSDRLoss",
+    "SISDRLoss",
+    "SNRLoss",
+    "STFTLoss",
+    "STFTMagnitudeLoss",
+    "SpectralConvergenceLoss",
+    "SumAndDifferenceSTFTLoss",
+]

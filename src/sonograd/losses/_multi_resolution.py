@@ -6,8 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from sonograd._kernels.stft_loss.reference import frame_counts, row_means
+from sonograd.losses._arguments import Signals, one_each, waveforms
 from sonograd.losses._stft import STFTLoss, can_evaluate_together, evaluate
-from sonograd.losses._terms import TERMS, waveforms
+from sonograd.losses._terms import TERMS
 
 
 class MultiResolutionSTFTLoss(nn.Module):
@@ -25,10 +27,10 @@ class MultiResolutionSTFTLoss(nn.Module):
         w_log_mag: The weight of the log magnitudes.
         w_lin_mag: The weight of the linear magnitudes.
         w_phs: The weight of the phases.
-        sample_rate: Samples per second; needed for a ``scale``.
-        scale: ``"mel"`` gathers the magnitudes into mel bands.
+        sample_rate: Samples per second; needed for a ``scale`` and for ``perceptual_weighting``.
+        scale: ``"mel"`` or ``"chroma"`` gathers the magnitudes into such bands.
         n_bins: The number of those bands: one for all resolutions, or one for each.
-        perceptual_weighting: Not implemented; must be false.
+        perceptual_weighting: Apply A-weighting to both signals first.
         scale_invariance: Scale each channel's target to fit its estimate best.
         **kwargs: Further arguments of :class:`STFTLoss`, such as ``eps``, ``reduction`` and ``per_item``.
 
@@ -56,11 +58,11 @@ class MultiResolutionSTFTLoss(nn.Module):
         **kwargs: Any,
     ) -> None:
         super().__init__()
-        self.fft_sizes = _one_each("fft_sizes", fft_sizes)
-        self.hop_sizes = _one_each("hop_sizes", hop_sizes, len(self.fft_sizes))
-        self.win_lengths = _one_each("win_lengths", win_lengths, len(self.fft_sizes))
+        self.fft_sizes = one_each("fft_sizes", fft_sizes)
+        self.hop_sizes = one_each("hop_sizes", hop_sizes, len(self.fft_sizes))
+        self.win_lengths = one_each("win_lengths", win_lengths, len(self.fft_sizes))
         count = len(self.fft_sizes)
-        band_counts = _one_each("n_bins", n_bins, count) if isinstance(n_bins, Iterable) else [n_bins] * count
+        band_counts = one_each("n_bins", n_bins, count) if isinstance(n_bins, Iterable) else [n_bins] * count
         self.stft_losses = nn.ModuleList(
             STFTLoss(
                 fft_size=self.fft_sizes[i],
@@ -81,36 +83,36 @@ class MultiResolutionSTFTLoss(nn.Module):
             for i in range(count)
         )
 
-    def forward(self, x: Tensor, y: Tensor) -> Any:
-        """Compare an estimate ``x`` with a target ``y`` of the same shape, ``(..., time)``."""
-        x, y = waveforms("x", x, "y", y)
-        losses: list[Any] = list(self.stft_losses)
-        if len(losses) > 1 and can_evaluate_together(losses):
-            totals, terms = evaluate(losses, x, y, as_map=False)
-            if losses[0].output == "loss":
-                return totals.mean(0)
-            lists = [[terms[name][i] if name in terms else 0.0 for i in range(len(losses))] for name in TERMS]
-            return (totals.mean(0), *lists)
-
-        results = [loss(x, y) for loss in losses]
-        results = [result if isinstance(result, tuple) else (result,) for result in results]
-        if len(losses) > 1:
-            results = [[_by_row(value, x.shape[:-1]) for value in result] for result in results]
-        each_total, *each_term = zip(*results, strict=False)
-        total = torch.stack(each_total).mean(0)
-        return (total, *map(list, each_term)) if each_term else total
+    def forward(self, x: Tensor, y: Tensor, lengths: Tensor | None = None) -> Any:
+        """Compare an estimate ``x`` with a target ``y``, ``(..., time)``. ``lengths`` imply ``per_item``."""
+        return mean_of(list(self.stft_losses), ("x", x), ("y", y), lengths)
 
 
-def _by_row(value: Any, leading: torch.Size) -> Any:
+def mean_of(losses: list[Any], estimate: tuple[str, Tensor], target: tuple[str, Tensor], lengths: Tensor | None) -> Any:
+    """The mean of several :class:`STFTLoss`, for two arguments that come with their names."""
+    signals = waveforms(*estimate, *target, lengths)
+    if len(losses) > 1 and can_evaluate_together(losses):
+        totals, terms = evaluate(losses, signals, as_map=False)
+        if losses[0].output == "loss":
+            return totals.mean(0)
+        lists = [[terms[name][i] if name in terms else 0.0 for i in range(len(losses))] for name in TERMS]
+        return (totals.mean(0), *lists)
+
+    # A loss that the user has put in need not know of lengths.
+    results = [loss(estimate[1], target[1], *([] if lengths is None else [lengths])) for loss in losses]
+    results = [result if isinstance(result, tuple) else (result,) for result in results]
+    if len(losses) > 1:
+        results = [
+            [_by_row(value, loss, signals) for value in result] for loss, result in zip(losses, results, strict=True)
+        ]
+    each_total, *each_term = zip(*results, strict=False)
+    total = torch.stack(each_total).mean(0)
+    return (total, *map(list, each_term)) if each_term else total
+
+
+def _by_row(value: Any, loss: Any, signals: Signals) -> Any:
     """A map ``(row, bin, frame)`` as the mean of each row, since maps of different resolutions cannot be added."""
-    return value.mean((1, 2)).reshape(leading) if isinstance(value, Tensor) and value.dim() == 3 else value
-
-
-def _one_each(name: str, values: Iterable[Any], count: int | None = None) -> list[Any]:
-    if not isinstance(values, Iterable):
-        raise TypeError(f"{name} must be a sequence with one entry for each resolution, but got {values!r}")
-    entries = list(values)
-    if not entries or count not in (None, len(entries)):
-        wanted = count or "one or more"
-        raise ValueError(f"{name} must have one entry for each of {wanted} resolutions, but got {entries}")
-    return entries
+    if not isinstance(value, Tensor) or value.dim() != 3:
+        return value
+    n_frames = None if signals.lengths is None else frame_counts(signals.lengths, loss._resolution(signals.estimate))
+    return row_means(value, n_frames).reshape(signals.leading)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from sonograd._core import safe
@@ -10,28 +11,20 @@ from sonograd._core.checks import (
     check_choice,
     check_integer,
     check_non_negative,
-    check_number,
     check_positive,
     check_waveform,
 )
 from sonograd._core.precision import widen
 from sonograd._core.stft import check_framing, check_length, check_window
-from sonograd._core.tables import TableModule, brought_to, table_for
-from sonograd._design.mel import design_mel_bank
+from sonograd._core.tables import TableModule, loss_table
+from sonograd._design.chroma import design_chroma_bank
+from sonograd._design.mel import design_frame_bank
 from sonograd._design.windows import design_named_window
 from sonograd._kernels.stft_loss.reference import Resolution, magnitudes, spectrum
+from sonograd.losses._arguments import Signals, check_distance, check_reduction, check_weight, waveforms
 from sonograd.losses._magnitudes import SpectralConvergenceLoss, STFTMagnitudeLoss
-from sonograd.losses._terms import (
-    TERMS,
-    Objective,
-    Terms,
-    check_distance,
-    check_reduction,
-    map_terms,
-    reduced_terms,
-    row_terms,
-    waveforms,
-)
+from sonograd.losses._terms import TERMS, Objective, Terms, map_terms, reduced_terms, row_terms
+from sonograd.losses._weighting import FIRFilter
 
 
 class STFTLoss(TableModule):
@@ -45,8 +38,8 @@ class STFTLoss(TableModule):
     - the mean squared difference of the phases.
 
     A bin below ``eps`` passes no gradient to the magnitude terms, so a silent estimate gets none; nor does one that
-    equals its target. Spectral convergence is very large against a silent target. The loss follows its inputs to any
-    device, though ``.to()`` saves a small copy on each call.
+    equals its target. Spectral convergence is very large against a silent target, unless ``sc_floor`` is set. The loss
+    follows its inputs to any device, though ``.to()`` saves a small copy on each call.
 
     Args:
         fft_size: Samples in a frame.
@@ -57,10 +50,11 @@ class STFTLoss(TableModule):
         w_log_mag: The weight of the log magnitudes.
         w_lin_mag: The weight of the linear magnitudes.
         w_phs: The weight of the phases.
-        sample_rate: Samples per second; needed for a ``scale``.
-        scale: ``"mel"`` gathers the magnitudes into Slaney's mel bands. A band that holds no bin adds zero.
+        sample_rate: Samples per second; needed for a ``scale`` and for ``perceptual_weighting``.
+        scale: ``"mel"`` gathers the magnitudes into Slaney's mel bands, and ``"chroma"`` into librosa's pitch classes.
+            A band that holds no bin adds zero.
         n_bins: The number of those bands.
-        perceptual_weighting: Not implemented; must be false.
+        perceptual_weighting: Apply A-weighting to both signals first, by a filter of 101 taps.
         scale_invariance: Scale each channel's ``Y`` to fit its ``X`` best.
         eps: The floor of a bin's power. It counts as at least 1e-30.
         output: ``"loss"`` returns the loss. ``"full"`` returns it followed by the four unweighted terms, with ``0.0``
@@ -72,6 +66,9 @@ class STFTLoss(TableModule):
         per_item: Compute the loss of each index of the first axis alone, and reduce over those. Otherwise spectral
             convergence pools the batch, and loud items outweigh quiet ones.
         wrap_phase: Take differences of phase modulo 2π.
+        sc_floor: The least root mean square of ``Y`` under spectral convergence. White noise of deviation ``s`` has
+            about ``s * sqrt(3 * win_length / 8)`` under a Hann window, so 0.02 is some 60 dB below full scale.
+        log_eps: What is added to a magnitude under the logarithm.
 
     Example:
         >>> estimate, target = torch.randn(4, 1, 8000, requires_grad=True), torch.randn(4, 1, 8000)
@@ -106,18 +103,20 @@ class STFTLoss(TableModule):
         *,
         per_item: bool = False,
         wrap_phase: bool = False,
+        sc_floor: float = 0.0,
+        log_eps: float = 0.0,
     ) -> None:
         super().__init__()
         check_framing(fft_size, hop_size, win_length, fft_name="fft_size", hop_name="hop_size")
         for name, weight in {"w_sc": w_sc, "w_log_mag": w_log_mag, "w_lin_mag": w_lin_mag, "w_phs": w_phs}.items():
-            if not isinstance(weight, Tensor):  # a weight may be learned
-                check_number(name, weight)
-        check_non_negative("eps", eps)
+            check_weight(name, weight)
+        for name, floor in {"eps": eps, "sc_floor": sc_floor, "log_eps": log_eps}.items():
+            check_non_negative(name, floor)
         check_choice("output", output, ["loss", "full"])
         check_reduction(reduction)
         check_distance("mag_distance", mag_distance)
-        if perceptual_weighting or scale == "chroma":
-            raise NotImplementedError("perceptual_weighting=True and scale='chroma' are not implemented")
+        if sample_rate is not None:
+            check_positive("sample_rate", sample_rate)
 
         self.fft_size, self.hop_size, self.win_length = fft_size, hop_size, win_length
         self.w_sc, self.w_log_mag, self.w_lin_mag, self.w_phs = w_sc, w_log_mag, w_lin_mag, w_phs
@@ -125,11 +124,16 @@ class STFTLoss(TableModule):
         self.perceptual_weighting, self.scale_invariance = perceptual_weighting, scale_invariance
         self.eps, self.output, self.reduction, self.mag_distance = eps, output, reduction, mag_distance
         self.device, self.per_item, self.wrap_phase = device, per_item, wrap_phase
+        self.sc_floor, self.log_eps = sc_floor, log_eps
 
         # As in auraloss's checkpoints, there is no window, and the bank is (1, band, freq).
         self._register_table("window", design_named_window(window, win_length), persistent=False)
         if scale is not None:
             self._register_table("fb", _design_bands(scale, fft_size, sample_rate, n_bins).T[None].contiguous())
+        if perceptual_weighting:
+            if sample_rate is None:
+                raise ValueError("perceptual_weighting=True needs a sample_rate, but got None")
+            self.prefilter = FIRFilter(sample_rate)
         if device is not None:
             self.to(device)
 
@@ -140,7 +144,7 @@ class STFTLoss(TableModule):
     @property
     def spectralconv(self) -> SpectralConvergenceLoss:
         """The first term, for use on magnitudes of your own. Changing it does not change this loss."""
-        return SpectralConvergenceLoss(per_item=self.per_item)
+        return SpectralConvergenceLoss(per_item=self.per_item, sc_floor=self.sc_floor)
 
     @property
     def logstft(self) -> STFTMagnitudeLoss:
@@ -165,12 +169,17 @@ class STFTLoss(TableModule):
         return Resolution(
             self.fft_size,
             self.hop_size,
-            window=table_for("input", x, "window", brought_to(x, self.window)),
+            window=loss_table(x, "window", self.window),
             power_floor=max(self.eps, safe.floor()),
             squared=self.mag_distance == "L2",
-            bank=None if self.scale is None else table_for("input", x, "fb", brought_to(x, self.fb))[0].T,
+            log_offset=self.log_eps,
+            bank=None if self.scale is None else loss_table(x, "fb", self.fb)[0].T,
             fit_scale=self.scale_invariance,
         )
+
+    def _weighted(self, signals: Signals) -> Signals:
+        estimate, target = self.prefilter(signals.estimate, signals.target, signals.lengths)
+        return signals._replace(estimate=estimate, target=target)
 
     def _objective(self) -> Objective:
         # A fused loss never calls its parts, and must not pretend to have used the ones that it was given.
@@ -180,26 +189,26 @@ class STFTLoss(TableModule):
         if replaced:
             raise NotImplementedError(f"STFTLoss.forward does not call {replaced[0]}; to change it, override forward")
         weights = self.w_sc, self.w_log_mag, self.w_lin_mag, self.w_phs
-        return Objective(weights, self.reduction, self.per_item, self.wrap_phase)
+        return Objective(
+            weights, self.reduction, self.per_item, self.wrap_phase, self.mag_distance == "L2", self.sc_floor
+        )
 
-    def forward(self, input: Tensor, target: Tensor) -> Any:
-        """Compare an estimate with a target of the same shape, ``(..., time)``."""
-        totals, terms = evaluate([self], *waveforms("input", input, "target", target), as_map=True)
+    def forward(self, input: Tensor, target: Tensor, lengths: Tensor | None = None) -> Any:
+        """Compare an estimate with a target, ``(..., time)``. A padded batch's ``lengths`` imply ``per_item``."""
+        totals, terms = evaluate([self], waveforms("input", input, "target", target, lengths), as_map=True)
         if self.output == "loss":
             return totals[0]
         return (totals[0], *(terms[name][0] if name in terms else 0.0 for name in TERMS))
 
 
 def _design_bands(scale: str, fft_size: int, sample_rate: float | None, n_bins: int | None) -> Tensor:
-    check_choice("scale", scale, ["mel"])
+    check_choice("scale", scale, ["mel", "chroma"])
     if sample_rate is None or n_bins is None:
         raise ValueError(f"scale='{scale}' needs a sample_rate and n_bins, but got {sample_rate} and {n_bins}")
-    check_positive("sample_rate", sample_rate)
     check_integer("n_bins", n_bins)
-    top_bin = fft_size // 2
-    return design_mel_bank(
-        top_bin + 1, top_bin * sample_rate / fft_size, 0, sample_rate / 2, n_bins, "slaney", "slaney"
-    )
+    if scale == "chroma":
+        return design_chroma_bank(fft_size, sample_rate, n_bins)
+    return design_frame_bank(fft_size, sample_rate, 0.0, None, n_bins, "slaney", "slaney")
 
 
 def can_evaluate_together(losses: Sequence[Any]) -> bool:
@@ -208,14 +217,19 @@ def can_evaluate_together(losses: Sequence[Any]) -> bool:
         type(loss).forward is STFTLoss.forward
         and not (loss._forward_hooks or loss._forward_pre_hooks)
         and loss._objective() == losses[0]._objective()
+        and loss.perceptual_weighting == losses[0].perceptual_weighting
         for loss in losses
     )
 
 
-def evaluate(losses: Sequence[STFTLoss], estimate: Tensor, target: Tensor, as_map: bool) -> tuple[Tensor, Terms]:
+def evaluate(losses: Sequence[STFTLoss], signals: Signals, as_map: bool) -> tuple[Tensor, Terms]:
     """The totals and terms of losses that share an objective, along the first axis."""
     objective = losses[0]._objective()
     find = reduced_terms if objective.reduction != "none" else map_terms if as_map else row_terms
-    terms = find(estimate, target, [loss._resolution(estimate) for loss in losses], objective)
+    if losses[0].perceptual_weighting:  # each has a filter of its own
+        each = [find(loss._weighted(signals), [loss._resolution(signals.estimate)], objective) for loss in losses]
+        terms = {name: torch.cat([terms[name] for terms in each]) for name in each[0]}
+    else:
+        terms = find(signals, [loss._resolution(signals.estimate) for loss in losses], objective)
     first, *rest = (objective.weight(name) * term for name, term in terms.items())
     return sum(rest, first), terms

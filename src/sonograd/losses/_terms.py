@@ -11,13 +11,19 @@ from typing import NamedTuple, TypeAlias
 import torch
 from torch import Tensor
 
-from sonograd._core import safe
-from sonograd._core.checks import check_alike, check_choice, check_waveform
-from sonograd._core.framing import as_rows
-from sonograd._core.precision import working_dtype
-from sonograd._core.stft import check_length, count_frames
+from sonograd._core import padded, safe
+from sonograd._core.stft import count_frames
 from sonograd._kernels.stft_loss import moments
-from sonograd._kernels.stft_loss.reference import Resolution, distance, levels, log_distance, spectrum
+from sonograd._kernels.stft_loss.reference import (
+    Resolution,
+    distance,
+    frame_counts,
+    levels,
+    log_distance,
+    row_means,
+    spectrum,
+)
+from sonograd.losses._arguments import Signals, mean
 
 #: The least mean square of a target under spectral convergence. With less, the ratio's gradient could overflow.
 _LEAST_TARGET_POWER = 1e-20
@@ -34,43 +40,17 @@ class Objective(NamedTuple):
 
     #: In the order of ``TERMS``.
     weights: tuple[float, ...]
-    reduction: str
-    per_item: bool
-    wrap_phase: bool
+    reduction: str = "mean"
+    per_item: bool = False
+    wrap_phase: bool = False
+    #: Whether the distance of the magnitudes themselves is squared.
+    squared: bool = False
+    #: The least root mean square of the target, under spectral convergence.
+    sc_floor: float = 0.0
 
     def weight(self, term: str) -> float:
         """The weight of one of ``TERMS``."""
         return self.weights[TERMS.index(term)]
-
-
-def check_reduction(reduction: str) -> None:
-    """Require one of PyTorch's reductions."""
-    check_choice("reduction", reduction, ["mean", "sum", "none"])
-
-
-def check_distance(name: str, distance: str) -> None:
-    """Require absolute or squared differences."""
-    check_choice(name, distance, ["L1", "L2"])
-
-
-def widened(name: str, x: Tensor, other_name: str, other: Tensor) -> tuple[Tensor, Tensor]:
-    """The two arguments of a loss, checked and in one working precision."""
-    check_alike(name, x, other_name, other)
-    dtype = working_dtype(torch.promote_types(x.dtype, other.dtype))
-    return x.to(dtype), other.to(dtype)
-
-
-def waveforms(name: str, x: Tensor, other_name: str, other: Tensor) -> tuple[Tensor, Tensor]:
-    """Like :func:`widened`, for a loss on waveforms."""
-    check_waveform(name, x)
-    check_waveform(other_name, other)
-    check_length(name, x.shape[-1], 1)
-    return widened(name, x, other_name, other)
-
-
-def mean(x: Tensor, dim: int) -> Tensor:
-    """The mean along ``dim``. That of nothing is zero, so that an empty batch leaves a model alone."""
-    return x.mean(dim) if x.shape[dim] > 0 else x.sum(dim)
 
 
 def group_shape(leading: Sequence[int], per_item: bool) -> tuple[int, int]:
@@ -78,33 +58,36 @@ def group_shape(leading: Sequence[int], per_item: bool) -> tuple[int, int]:
     return (leading[0], math.prod(leading[1:])) if per_item and leading else (1, math.prod(leading))
 
 
-def convergence(error_power: Tensor, target_power: Tensor) -> Tensor:
+def convergence(error_power: Tensor, target_power: Tensor, floor: float = 0.0) -> Tensor:
     """Spectral convergence, from the mean squares of the error and of the target."""
-    return safe.power(error_power, 0.5) * target_power.clamp_min(_LEAST_TARGET_POWER).rsqrt()
+    return safe.power(error_power, 0.5) * target_power.clamp_min(max(floor**2, _LEAST_TARGET_POWER)).rsqrt()
 
 
-def _phase_error(estimate: Tensor, target: Tensor, resolution: Resolution, wrap: bool) -> Tensor:
-    error = safe.angle(spectrum(estimate, resolution)) - safe.angle(spectrum(target, resolution))
-    if wrap:
-        error = (error + math.pi) % math.tau - math.pi
-    return error.square().mean((1, 2))
+def _is_per_item(signals: Signals, objective: Objective) -> bool:
+    return objective.per_item or signals.lengths is not None
 
 
-def _count_levels(resolution: Resolution, length: int) -> int:
-    n_bins = resolution.n_fft // 2 + 1 if resolution.bank is None else resolution.bank.shape[1]
-    return n_bins * count_frames(length, resolution.n_fft, resolution.hop_length)
+def _phase_error(signals: Signals, resolution: Resolution, wrap: bool) -> Tensor:
+    x, y = (safe.angle(spectrum(each, resolution, signals.lengths)) for each in signals[:2])
+    error = (x - y + math.pi) % math.tau - math.pi if wrap else x - y
+    return row_means(error.square(), frame_counts(signals.lengths, resolution))
 
 
-def _row_statistics(
-    estimate: Tensor, target: Tensor, resolutions: Sequence[Resolution], objective: Objective
-) -> Tensor:
+def _row_statistics(signals: Signals, resolutions: Sequence[Resolution], objective: Objective) -> Tensor:
     """The moments ``(resolution, row, moment)``, followed by the mean squared error of phase if that has a weight."""
-    estimate, target = as_rows(estimate), as_rows(target)
-    statistics = moments(estimate, target, resolutions)
+    statistics = moments(signals.estimate, signals.target, resolutions, signals.lengths)
     if not objective.weight("phs"):
         return statistics
-    phase = torch.stack([_phase_error(estimate, target, each, objective.wrap_phase) for each in resolutions])
+    phase = torch.stack([_phase_error(signals, each, objective.wrap_phase) for each in resolutions])
     return torch.cat([statistics, phase[..., None]], -1)
+
+
+def _summed_distances(statistics: Tensor, signals: Signals, resolution: Resolution, squared: bool) -> Tensor:
+    """The two distances of each row as sums over its bins, ``(row, 2)``."""
+    n_bins = resolution.n_fft // 2 + 1 if resolution.bank is None else resolution.bank.shape[1]
+    n_frames = frame_counts(signals.lengths, resolution)
+    count = count_frames(signals.estimate.shape[1], *resolution[:2]) if n_frames is None else n_frames[:, None]
+    return torch.stack([statistics[:, 2], statistics[:, 0 if squared else 3]], 1) * (n_bins * count)
 
 
 def _pooled(statistics: Tensor, groups: tuple[int, int]) -> Tensor:
@@ -116,51 +99,51 @@ def _pooled_in_place(statistics: Tensor, groups: tuple[int, int]) -> Tensor:
     return _pooled(statistics, groups)[:, :, None].expand(-1, -1, groups[1], -1).flatten(1, 2)
 
 
-def _weighted_only(error_power: Tensor, target_power: Tensor, others: Sequence[Tensor], objective: Objective) -> Terms:
+def _terms(statistics: Tensor, objective: Objective) -> Terms:
+    error_power, target_power, log_mag, error_size, *phase = statistics.unbind(-1)
+    others = zip(TERMS[1:], [log_mag, error_power if objective.squared else error_size, *phase], strict=False)
+    terms = {name: term for name, term in others if objective.weight(name)}
     # With no weight at all the first term stays, so that the loss is a zero that can be back-propagated.
-    first = (
-        {"sc": convergence(error_power, target_power)} if objective.weight("sc") or not any(objective.weights) else {}
-    )
-    return first | {name: term for name, term in zip(TERMS[1:], others, strict=False) if objective.weight(name)}
+    if objective.weight("sc") or not terms:
+        return {"sc": convergence(error_power, target_power, objective.sc_floor)} | terms
+    return terms
 
 
-def reduced_terms(estimate: Tensor, target: Tensor, resolutions: Sequence[Resolution], objective: Objective) -> Terms:
+def _with_distances(terms: Terms, log_mag: Tensor, lin_mag: Tensor) -> Terms:
+    return {name: {"log_mag": log_mag, "lin_mag": lin_mag}.get(name, term) for name, term in terms.items()}
+
+
+def reduced_terms(signals: Signals, resolutions: Sequence[Resolution], objective: Objective) -> Terms:
     """The terms under the reduction ``"mean"`` or ``"sum"``, each of the shape ``(resolution,)``."""
-    groups = group_shape(estimate.shape[:-1], objective.per_item)
-    statistics = _pooled(_row_statistics(estimate, target, resolutions, objective), groups)
-    error_power, target_power, *others = statistics.unbind(-1)
-    terms = _weighted_only(error_power, target_power, others, objective)
+    statistics = _row_statistics(signals, resolutions, objective)
+    terms = _terms(_pooled(statistics, group_shape(signals.leading, _is_per_item(signals, objective))), objective)
     if objective.reduction == "mean":
         return {name: mean(term, 1) for name, term in terms.items()}
 
     # As in auraloss, a sum runs over the bins of the two distances; a group's other terms count once.
-    counts = [groups[1] * _count_levels(resolution, estimate.shape[-1]) for resolution in resolutions]
-    sums = {name: term.sum(1) for name, term in terms.items()}
-    for name in ("log_mag", "lin_mag"):
-        if name in sums:
-            sums[name] = torch.stack([sums[name][i] * count for i, count in enumerate(counts)])
-    return sums
+    sums = [_summed_distances(statistics[i], signals, each, objective.squared) for i, each in enumerate(resolutions)]
+    return _with_distances({name: term.sum(1) for name, term in terms.items()}, *torch.stack(sums).sum(1).unbind(1))
 
 
-def row_terms(estimate: Tensor, target: Tensor, resolutions: Sequence[Resolution], objective: Objective) -> Terms:
+def row_terms(signals: Signals, resolutions: Sequence[Resolution], objective: Objective) -> Terms:
     """The terms of each row alone, ``(resolution, ...)``. Under ``per_item``, convergence is that of the row's item."""
-    leading = estimate.shape[:-1]
-    statistics = _row_statistics(estimate, target, resolutions, objective)
-    powers = _pooled_in_place(statistics, group_shape(leading, True)) if objective.per_item else statistics
-    terms = _weighted_only(powers[..., 0], powers[..., 1], statistics.unbind(-1)[2:], objective)
-    return {name: term.reshape(len(resolutions), *leading) for name, term in terms.items()}
+    statistics = _row_statistics(signals, resolutions, objective)
+    terms = _terms(statistics, objective)
+    if "sc" in terms and _is_per_item(signals, objective):
+        terms["sc"] = _terms(_pooled_in_place(statistics, group_shape(signals.leading, True)), objective)["sc"]
+    return {name: term.reshape(len(resolutions), *signals.leading) for name, term in terms.items()}
 
 
-def map_terms(estimate: Tensor, target: Tensor, resolutions: Sequence[Resolution], objective: Objective) -> Terms:
+def map_terms(signals: Signals, resolutions: Sequence[Resolution], objective: Objective) -> Terms:
     """The terms of a single resolution: the distances ``(1, row, bin, frame)``, and the others to broadcast to that."""
-    (resolution,) = resolutions
-    groups = group_shape(estimate.shape[:-1], objective.per_item)
-    statistics = _row_statistics(estimate, target, resolutions, objective)
-    if objective.per_item:
-        statistics = _pooled_in_place(statistics, groups)[:, :, None, None]
+    (resolution,), per_item = resolutions, _is_per_item(signals, objective)
+    statistics, groups = _row_statistics(signals, resolutions, objective), group_shape(signals.leading, per_item)
+    x, y = levels(signals.estimate, signals.target, resolution, signals.lengths)
+    if per_item:
+        terms = _terms(_pooled_in_place(statistics, groups)[:, :, None, None], objective)
     else:
-        statistics = _pooled(statistics, groups)[:, 0]
-    error_power, target_power, _, _, *phase = statistics.unbind(-1)
-    x, y = levels(as_rows(estimate), as_rows(target), resolution)
-    maps = [log_distance(x, y, resolution.squared)[None], distance(x, y, resolution.squared)[None]]
-    return _weighted_only(error_power, target_power, maps + phase, objective)
+        terms = _terms(_pooled(statistics, groups)[:, 0], objective)
+    if signals.lengths is not None:
+        is_frame = padded.keep(torch.ones_like(x[:, :1]), frame_counts(signals.lengths, resolution))
+        terms = {name: term * is_frame for name, term in terms.items()}
+    return _with_distances(terms, log_distance(x, y, resolution)[None], distance(x, y, objective.squared)[None])

@@ -7,6 +7,7 @@ from sonograd.transforms._convolution import Convolve, FFTConvolve
 from sonograd.transforms._decibels import AmplitudeToDB
 from sonograd.transforms._deltas import ComputeDeltas
 from sonograd.transforms._emphasis import Deemphasis, Preemphasis
+from sonograd.transforms._filter_banks import MDCT, PQMF, InverseMDCT
 from sonograd.transforms._griffin_lim import GriffinLim
 from sonograd.transforms._loudness import Loudness
 from sonograd.transforms._masking import FrequencyMasking, SpecAugment, TimeMasking
@@ -24,8 +25,10 @@ from sonograd.transforms._volume import Fade, Vol
 
 __all__ = [
     "LFCC",
+    "MDCT",
     "MFCC",
     "MVDR",
+    "PQMF",
     "PSD",
     "RTFMVDR",
     "AddNoise",
@@ -37,6 +40,7 @@ __all__ = [
     "Fade",
     "FrequencyMasking",
     "GriffinLim",
+    "InverseMDCT",
     "InverseMelScale",
     "InverseSpectrogram",
     "Loudness",

@@ -1,8 +1,7 @@
 """Minimum-variance distortionless beamforming."""
 
 import warnings
-from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +9,7 @@ from torch import Tensor, nn
 from sonograd._core import safe
 from sonograd._core.checks import check_choice, check_non_negative, check_same_device, check_tensor
 from sonograd._core.precision import widen, widest
+from sonograd._core.state import StateModule
 from sonograd.functional._beamforming import (
     apply_beamforming,
     mvdr_weights_rtf,
@@ -50,7 +50,7 @@ class PSD(nn.Module):
         return psd(specgram, None if mask is None else _pooled(mask, self.multi_mask), self.normalize, self.eps)
 
 
-class MVDR(nn.Module):
+class MVDR(StateModule):
     """Enhance the speech in a recording of several channels, given masks for the speech and the noise.
 
     The work is done in complex128. Gradients reach the spectrogram and both masks.
@@ -141,13 +141,6 @@ class MVDR(nn.Module):
                 steering = rtf_power(speech, noise, self.ref_channel, 3, self.diag_loading, self.diag_eps)
             weights = mvdr_weights_rtf(steering, noise, self.ref_channel, self.diag_loading, self.diag_eps)
         return apply_beamforming(weights, bins).to(widen(specgram).dtype)
-
-    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        # The state follows only the device: a cast to a real dtype would drop its imaginary parts.
-        for name, state in list(self.named_buffers()):
-            device = fn(torch.empty(0, device=state.device)).device
-            self._buffers[name] = torch.zeros(1, device=device) if state.is_meta else state.to(device)
-        return self
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
         # The state has the shape of whatever was last enhanced.

@@ -2,11 +2,14 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
+from sonograd._core import padded
 from sonograd._core.checks import check_integer
 from sonograd._core.tables import TableModule
 from sonograd._design.dct import design_dct
+from sonograd.functional._lengths import item_lengths
 from sonograd.functional._mel import apply_bank, design_linear_fbanks
 from sonograd.transforms._decibels import AmplitudeToDB
 from sonograd.transforms._mel import MelSpectrogram
@@ -28,8 +31,9 @@ class _Cepstrum(TableModule):
         self.top_db = 80.0
         self.amplitude_to_DB = AmplitudeToDB(top_db=self.top_db, per_item=per_item)
 
-    def _coefficients(self, bands: Tensor, natural_log: bool) -> Tensor:
-        levels = (bands + 1e-6).log() if natural_log else self.amplitude_to_DB(bands)
+    def _coefficients(self, bands: Tensor, natural_log: bool, n_frames: Tensor | None) -> Tensor:
+        n_frames = item_lengths("waveform", bands, n_frames)
+        levels = padded.keep((bands + 1e-6).log(), n_frames) if natural_log else self.amplitude_to_DB(bands, n_frames)
         return apply_bank(levels, self.dct_mat, "waveform", "dct_mat")
 
 
@@ -76,9 +80,15 @@ class MFCC(_Cepstrum):
         if n_mfcc > n_mels:
             raise ValueError(f"n_mfcc must be at most n_mels ({n_mels}), but got {n_mfcc}")
 
-    def forward(self, waveform: Tensor) -> Tensor:
-        """Transform ``(..., time)`` into ``(..., n_mfcc, time)``."""
-        return self._coefficients(self.MelSpectrogram(waveform), self.log_mels)
+    @torch.jit.export
+    def output_lengths(self, lengths: Tensor) -> Tensor:
+        """The frames of clips that have these numbers of samples."""
+        return self.MelSpectrogram.output_lengths(lengths)
+
+    def forward(self, waveform: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """Transform ``(..., time)`` into ``(..., n_mfcc, time)``. A padded batch's ``lengths`` imply ``per_item``."""
+        bands = self.MelSpectrogram(waveform, lengths)
+        return self._coefficients(bands, self.log_mels, None if lengths is None else self.output_lengths(lengths))
 
 
 class LFCC(_Cepstrum):
@@ -134,7 +144,12 @@ class LFCC(_Cepstrum):
         )
         self._register_table("dct_mat", design_dct(n_lfcc, n_filter, norm))
 
-    def forward(self, waveform: Tensor) -> Tensor:
-        """Transform ``(..., time)`` into ``(..., n_lfcc, time)``."""
-        bands = apply_bank(self.Spectrogram(waveform), self.filter_mat, "waveform", "filter_mat")
-        return self._coefficients(bands, self.log_lf)
+    @torch.jit.export
+    def output_lengths(self, lengths: Tensor) -> Tensor:
+        """The frames of clips that have these numbers of samples."""
+        return self.Spectrogram.output_lengths(lengths)
+
+    def forward(self, waveform: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """Transform ``(..., time)`` into ``(..., n_lfcc, time)``. A padded batch's ``lengths`` imply ``per_item``."""
+        bands = apply_bank(self.Spectrogram(waveform, lengths), self.filter_mat, "waveform", "filter_mat")
+        return self._coefficients(bands, self.log_lf, None if lengths is None else self.output_lengths(lengths))

@@ -1,12 +1,13 @@
 """To decibels."""
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from sonograd._core.checks import check_choice, check_non_negative
 from sonograd.functional._decibels import amplitude_to_DB
+from sonograd.transforms._lengths import KeepsLength
 
 
-class AmplitudeToDB(nn.Module):
+class AmplitudeToDB(KeepsLength):
     """Convert powers or magnitudes to decibels, with a floor of 1e-10 on the input.
 
     See :func:`sonograd.functional.amplitude_to_DB` for gradients, and for the axes over which the peak is taken.
@@ -40,6 +41,6 @@ class AmplitudeToDB(nn.Module):
         """The settings, for ``print(module)``."""
         return f"stype={self.stype!r}, top_db={self.top_db}, per_item={self.per_item}"
 
-    def forward(self, x: Tensor) -> Tensor:
-        """Convert ``x``, which is usually ``(..., freq, time)``."""
-        return amplitude_to_DB(x, self.multiplier, self.amin, self.db_multiplier, self.top_db, self.per_item)
+    def forward(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """Convert ``x``, which is usually ``(..., freq, time)``, for a padded batch up to each item's ``lengths``."""
+        return amplitude_to_DB(x, self.multiplier, self.amin, self.db_multiplier, self.top_db, self.per_item, lengths)

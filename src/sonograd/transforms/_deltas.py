@@ -1,11 +1,12 @@
 """The slope of features over time."""
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from sonograd.functional._deltas import check_settings, compute_deltas
+from sonograd.transforms._lengths import KeepsLength
 
 
-class ComputeDeltas(nn.Module):
+class ComputeDeltas(KeepsLength):
     """The slope of features over time; see :func:`sonograd.functional.compute_deltas`.
 
     Args:
@@ -25,6 +26,6 @@ class ComputeDeltas(nn.Module):
         self.win_length = win_length
         self.mode = mode
 
-    def forward(self, specgram: Tensor) -> Tensor:
-        """Transform ``(..., time)`` into slopes of the same shape."""
-        return compute_deltas(specgram, self.win_length, self.mode)
+    def forward(self, specgram: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """Transform ``(..., time)`` into slopes of the same shape, for a padded batch up to each item's ``lengths``."""
+        return compute_deltas(specgram, self.win_length, self.mode, lengths)

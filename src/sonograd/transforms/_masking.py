@@ -1,13 +1,16 @@
 """Random masks over a band of frequencies or a stretch of time."""
 
-from torch import Tensor, nn
+from torch import Tensor
 
+from sonograd._core import padded
 from sonograd._core.checks import check_integer, check_tensor
 from sonograd._core.precision import widen
+from sonograd.functional._lengths import item_lengths
 from sonograd.functional._masking import check_settings, mask
+from sonograd.transforms._lengths import KeepsLength
 
 
-class _Masking(nn.Module):
+class _Masking(KeepsLength):
     """A module that masks ``axis`` of ``(channel, freq, time)``, in training and in evaluation alike."""
 
     __constants__ = ("mask_param", "axis", "iid_masks", "p")
@@ -20,10 +23,11 @@ class _Masking(nn.Module):
         self.iid_masks = iid_masks
         self.p = float(p)
 
-    def forward(self, specgram: Tensor, mask_value: float | Tensor = 0.0) -> Tensor:
-        """Set a random part of ``(..., freq, time)`` to ``mask_value``."""
+    def forward(self, specgram: Tensor, mask_value: float | Tensor = 0.0, lengths: Tensor | None = None) -> Tensor:
+        """Set a random part of ``(..., freq, time)`` to ``mask_value``, within each item's ``lengths`` if given."""
         check_tensor("specgram", specgram)
-        return mask(specgram, self.mask_param, mask_value, specgram.dim() - 3 + self.axis, self.p, self.iid_masks)
+        lengths, axis = item_lengths("specgram", specgram, lengths, 2), specgram.dim() - 3 + self.axis
+        return padded.keep(mask(specgram, self.mask_param, mask_value, axis, self.p, self.iid_masks, lengths), lengths)
 
 
 class FrequencyMasking(_Masking):
@@ -60,7 +64,7 @@ class TimeMasking(_Masking):
         super().__init__("time_mask_param", time_mask_param, 2, iid_masks, p)
 
 
-class SpecAugment(nn.Module):
+class SpecAugment(KeepsLength):
     """Mask several stretches of time and then several bands, also in ``eval`` mode, after Park et al. (2019).
 
     Masked values become the mean of the whole batch, as in torchaudio, and pass their gradient to that mean.
@@ -116,17 +120,19 @@ class SpecAugment(nn.Module):
         self.zero_masking = zero_masking
         self.per_item = per_item
 
-    def forward(self, specgram: Tensor) -> Tensor:
-        """Mask ``(..., freq, time)``."""
+    def forward(self, specgram: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """Mask ``(..., freq, time)``, within each item's ``lengths`` if given. Those imply ``per_item``."""
         check_tensor("specgram", specgram, 2, "(..., freq, time)")
+        lengths = item_lengths("specgram", specgram, lengths, 2)
         last, is_batch, values = specgram.dim() - 1, specgram.dim() > 2, specgram
         if self.zero_masking:
             fill = specgram.new_zeros([])
         else:
             values = widen(specgram)
-            fill = values.mean(list(range(1 if self.per_item and is_batch else 0, last + 1)), keepdim=True)
+            first_pooled = 1 if lengths is not None or (self.per_item and is_batch) else 0
+            fill = padded.mean(values, lengths).mean(list(range(first_pooled, last)), keepdim=True)
         for _ in range(self.n_time_masks):
-            values = mask(values, self.time_mask_param, fill, last, self.p, self.iid_masks and is_batch)
+            values = mask(values, self.time_mask_param, fill, last, self.p, self.iid_masks and is_batch, lengths)
         for _ in range(self.n_freq_masks):
             values = mask(values, self.freq_mask_param, fill, last - 1, self.p, self.iid_masks and is_batch)
-        return values.to(specgram.dtype)
+        return padded.keep(values, lengths).to(specgram.dtype)

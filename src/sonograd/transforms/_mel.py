@@ -147,6 +147,7 @@ class MelSpectrogram(nn.Module):
         onesided: Has no effect.
         norm: ``None`` gives each band a height of 1, and ``"slaney"`` an area of 1.
         mel_scale: ``"htk"`` or ``"slaney"``.
+        padding: ``"same"`` overrides ``center``, and gives ``time // hop_length`` frames; ``"same_ceil"`` rounds up.
 
     Example:
         >>> MelSpectrogram(22050, n_fft=1024, hop_length=256, n_mels=80)(torch.randn(2, 22050)).shape
@@ -174,12 +175,14 @@ class MelSpectrogram(nn.Module):
         onesided: bool | None = None,
         norm: str | None = None,
         mel_scale: str = "htk",
+        *,
+        padding: str | None = None,
     ) -> None:
         super().__init__()
         warn_if_given("onesided", onesided)
         check_positive("power", power)
         self.spectrogram = Spectrogram(
-            n_fft, win_length, hop_length, pad, window_fn, power, normalized, wkwargs, center=center, pad_mode=pad_mode
+            n_fft, win_length, hop_length, pad, window_fn, power, normalized, wkwargs, center, pad_mode, padding=padding
         )
         self.mel_scale = MelScale(n_mels, sample_rate, f_min, f_max, n_fft // 2 + 1, norm, mel_scale)
         self.sample_rate = sample_rate
@@ -193,7 +196,12 @@ class MelSpectrogram(nn.Module):
         self.power = power
         self.normalized = normalized
 
-    def forward(self, waveform: Tensor) -> Tensor:
-        """Transform ``(..., time)`` into ``(..., n_mels, time)``."""
-        bands: Tensor = self.mel_scale(self.spectrogram(waveform))
+    @torch.jit.export
+    def output_lengths(self, lengths: Tensor) -> Tensor:
+        """The frames of clips that have these numbers of samples."""
+        return self.spectrogram.output_lengths(lengths)
+
+    def forward(self, waveform: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """Transform ``(..., time)`` into ``(..., n_mels, time)``, for a padded batch up to each item's ``lengths``."""
+        bands: Tensor = self.mel_scale(self.spectrogram(waveform, lengths))
         return bands

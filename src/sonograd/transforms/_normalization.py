@@ -1,11 +1,12 @@
 """Mean and variance normalisation over a sliding window."""
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from sonograd.functional._normalization import check_settings, sliding_window_cmn
+from sonograd.transforms._lengths import KeepsLength
 
 
-class SlidingWindowCmn(nn.Module):
+class SlidingWindowCmn(KeepsLength):
     """Subtract from each frame the mean of a window of frames; see :func:`sonograd.functional.sliding_window_cmn`.
 
     Args:
@@ -29,6 +30,6 @@ class SlidingWindowCmn(nn.Module):
         self.center = center
         self.norm_vars = norm_vars
 
-    def forward(self, specgram: Tensor) -> Tensor:
-        """Normalise ``(..., time, freq)``."""
-        return sliding_window_cmn(specgram, self.cmn_window, self.min_cmn_window, self.center, self.norm_vars)
+    def forward(self, specgram: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """Normalise ``(..., time, freq)``, for a padded batch up to each item's ``lengths``."""
+        return sliding_window_cmn(specgram, self.cmn_window, self.min_cmn_window, self.center, self.norm_vars, lengths)

@@ -12,7 +12,7 @@ from sonograd._core.precision import restore
 from sonograd._core.stft import check_framing
 from sonograd._design.sinc import Lowpass
 from sonograd._design.windows import design_window
-from sonograd.functional._pitch import change_tempo, resampled_lengths, shift_rates, speed_rates
+from sonograd.functional._pitch import change_tempo, shift_rates, speed_lengths, speed_rates
 from sonograd.transforms._resample import Resample, Resampling
 
 
@@ -39,7 +39,7 @@ class Speed(nn.Module):
     def forward(self, waveform: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
         """Resample ``(..., time)``, and give the new lengths if there are any."""
         check_waveform("waveform", waveform)  # also at the speed of 1, which would let anything pass
-        return self.resampler(waveform), resampled_lengths(lengths, self.source_sample_rate, self.target_sample_rate)
+        return self.resampler(waveform), speed_lengths(lengths, self.source_sample_rate, self.target_sample_rate)
 
 
 class SpeedPerturbation(nn.Module):
@@ -119,4 +119,4 @@ class PitchShift(Resampling):
         """Shift ``(..., time)``."""
         check_waveform("waveform", waveform)
         stretched = change_tempo(waveform, self._tempo, self.window, self.n_fft, self.hop_length, self.win_length)
-        return restore(fit_length(self._resample(stretched), waveform.shape[-1]), waveform)
+        return restore(fit_length(self._resample(stretched, None), waveform.shape[-1]), waveform)

@@ -8,7 +8,8 @@ from torch.nn.parameter import UninitializedParameter
 
 from sonograd._core.tables import TableModule
 from sonograd._design.sinc import Lowpass, count_width, design_sinc
-from sonograd.functional._resample import apply_kernel, choose_lowpass, reduce_rates
+from sonograd.functional._lengths import counts
+from sonograd.functional._resample import apply_kernel, choose_lowpass, reduce_rates, resampled_lengths, unchanged
 
 
 class Resampling(TableModule):
@@ -27,14 +28,14 @@ class Resampling(TableModule):
             self.width = count_width(n_in, n_out, lowpass)
             self._register_table("kernel", design_sinc(n_in, n_out, lowpass, torch.device("cpu")))
 
-    def _resample(self, waveform: Tensor) -> Tensor:
+    def _resample(self, waveform: Tensor, lengths: Tensor | None) -> Tensor:
         n_in, n_out = reduce_rates(self.orig_freq, self.new_freq)
         if n_in == n_out:
-            return waveform
+            return unchanged(waveform, lengths)
         kernel = self.kernel
         if kernel is None:
             raise ValueError("this module was built for equal rates, and has no kernel for others")
-        return apply_kernel(waveform, kernel, n_in, n_out)
+        return apply_kernel(waveform, kernel, n_in, n_out, lengths)
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
         if isinstance(
@@ -98,9 +99,14 @@ class Resample(Resampling):
         """The rates, for ``print(module)``."""
         return f"orig_freq={self.orig_freq}, new_freq={self.new_freq}"
 
-    def forward(self, waveform: Tensor) -> Tensor:
-        """Resample ``(..., time)``. With equal rates, ``waveform`` itself is returned."""
-        return self._resample(waveform)
+    @torch.jit.export
+    def output_lengths(self, lengths: Tensor) -> Tensor:
+        """The samples of the output, for clips of these lengths."""
+        return resampled_lengths(counts(lengths), self.orig_freq, self.new_freq)
+
+    def forward(self, waveform: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """Resample ``(..., time)``, for a padded batch up to each item's ``lengths``. Equal rates make no copy."""
+        return self._resample(waveform, lengths)
 
 
 def _compacted(dense: Tensor, n_in: int, width: int) -> Tensor:

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from sonograd._core.checks import check_integer
-from sonograd._core.stft import check_framing
+from sonograd._core.stft import check_framing, choose_edges, count_each_frames
 from sonograd._core.tables import TableModule
 from sonograd._design.windows import design_window
+from sonograd.functional._lengths import counts
 from sonograd.functional._spectrogram import check_settings, inverse_spectrogram, spectrogram, warn_if_given
 
 
@@ -61,6 +62,8 @@ class Spectrogram(FramedModule):
         pad_mode: What those samples are: ``"reflect"``, ``"constant"``, ``"replicate"`` or ``"circular"``.
         onesided: Keep only the ``n_fft // 2 + 1`` bins up to the Nyquist frequency.
         return_complex: Has no effect.
+        padding: ``"same"`` overrides ``center``, and gives ``time // hop_length`` frames, as vocoders want them.
+            ``"same_ceil"`` rounds that up.
 
     Example:
         >>> Spectrogram(n_fft=512, hop_length=160)(torch.randn(2, 16000)).shape
@@ -83,10 +86,14 @@ class Spectrogram(FramedModule):
         pad_mode: str = "reflect",
         onesided: bool = True,
         return_complex: bool | None = None,
+        *,
+        padding: str | None = None,
     ) -> None:
         super().__init__(n_fft, win_length, hop_length, window_fn, wkwargs, invertible=False)
         warn_if_given("return_complex", return_complex)
-        check_settings(pad, power, normalized, center, pad_mode)
+        check_settings(pad, power, normalized, center or padding is not None, pad_mode)
+        choose_edges(n_fft, self.hop_length, center, pad_mode, padding)
+        self.padding = padding
         self.pad = pad
         self.power = None if power is None else float(power)
         self.normalized = normalized
@@ -94,8 +101,14 @@ class Spectrogram(FramedModule):
         self.pad_mode = pad_mode
         self.onesided = onesided
 
-    def forward(self, waveform: Tensor) -> Tensor:
-        """Transform ``(..., time)`` into ``(..., freq, time)``."""
+    @torch.jit.export
+    def output_lengths(self, lengths: Tensor) -> Tensor:
+        """The frames of clips that have these numbers of samples."""
+        edges = choose_edges(self.n_fft, self.hop_length, self.center, self.pad_mode, self.padding)
+        return count_each_frames(counts(lengths) + 2 * self.pad, self.n_fft, self.hop_length, edges)
+
+    def forward(self, waveform: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """Transform ``(..., time)`` into ``(..., freq, time)``, for a padded batch up to each item's ``lengths``."""
         return spectrogram(
             waveform,
             pad=self.pad,
@@ -108,6 +121,8 @@ class Spectrogram(FramedModule):
             center=self.center,
             pad_mode=self.pad_mode,
             onesided=self.onesided,
+            padding=self.padding,
+            lengths=lengths,
         )
 
 
@@ -128,6 +143,7 @@ class InverseSpectrogram(FramedModule):
         center: Whether the frames were centred.
         pad_mode: Has no effect, since the padding is cut off.
         onesided: Whether there are ``n_fft // 2 + 1`` bins or ``n_fft``.
+        padding: The ``padding`` of the frames. With ``"same"``, each gives ``hop_length`` samples.
 
     Example:
         >>> waveform = torch.randn(2, 16000)
@@ -150,9 +166,13 @@ class InverseSpectrogram(FramedModule):
         center: bool = True,
         pad_mode: str = "reflect",
         onesided: bool = True,
+        *,
+        padding: str | None = None,
     ) -> None:
         super().__init__(n_fft, win_length, hop_length, window_fn, wkwargs, invertible=True)
         check_settings(pad, None, normalized, False, pad_mode)
+        choose_edges(n_fft, self.hop_length, center, pad_mode, padding)
+        self.padding = padding
         self.pad = pad
         self.normalized = normalized
         self.center = center
@@ -173,4 +193,5 @@ class InverseSpectrogram(FramedModule):
             center=self.center,
             pad_mode=self.pad_mode,
             onesided=self.onesided,
+            padding=self.padding,
         )

@@ -2,9 +2,13 @@
 
 Signals are ``(row, time)`` and contiguous. Frames are numbered through all rows, so that short clips fill a tile too.
 On their way they pass through a *stage*, which has one line per lane; there the padding is filled in by reflection.
+Each row has its own entry in ``lengths``. The frames past that are numbered too, but they are *idle*.
 """
 
+from typing import TypeAlias
+
 import numpy as np
+from numpy.typing import NDArray
 
 from sonograd._kernels.cpu.compile import inline, routine
 from sonograd._kernels.cpu.fft import Tables
@@ -12,6 +16,8 @@ from sonograd._kernels.cpu.simd import LANES, Floats, load, load_columns, splat,
 from sonograd._kernels.layout import Layout
 
 _CACHE_LINE = 64
+
+Lengths: TypeAlias = NDArray[np.int64]
 
 
 def allocate(n_tiles: int, n_fft: int) -> Floats:
@@ -35,10 +41,17 @@ def _reflect(position: int, length: int) -> int:
 
 
 @inline
-def _locate(layout: Layout, frame: int) -> tuple[int, int]:
-    """The offset of a frame's row, and the position in it at which the window begins."""
+def _locate(layout: Layout, lengths: Lengths, frame: int) -> tuple[int, int, int]:
+    """The offset and length of a frame's row, and where in it the window begins. An idle frame stays at the end."""
     row, index = divmod(frame, layout.n_frames)
-    return row * layout.length, layout.start + index * layout.hop_length
+    return row * layout.length, lengths[row], layout.start + min(index * layout.hop_length, lengths[row])
+
+
+@inline
+def is_idle(layout: Layout, lengths: Lengths, first: int, count: int) -> bool:
+    """Whether ``count`` frames from ``first`` on all lie in the padding of one row."""
+    row, index = divmod(first, layout.n_frames)
+    return bool(index * layout.hop_length > lengths[row] and index + count <= layout.n_frames)
 
 
 @inline
@@ -50,20 +63,28 @@ def _inside(start: int, size: int, begin: int, end: int) -> tuple[int, int]:
 
 @routine
 def load_frames(
-    tile: Floats, stage: Floats, signal: Floats, first: int, count: int, layout: Layout, window: Floats, fft: Tables
+    tile: Floats,
+    stage: Floats,
+    signal: Floats,
+    first: int,
+    count: int,
+    layout: Layout,
+    lengths: Lengths,
+    window: Floats,
+    fft: Tables,
 ) -> None:
     """Fill ``tile`` for ``transform`` with ``count`` frames from ``first`` on. Spare lanes repeat the last one."""
     size, line_length = len(window), _line_length(window)
     for lane in range(LANES):
-        row, start = _locate(layout, first + min(lane, count - 1))
+        row, length, start = _locate(layout, lengths, first + min(lane, count - 1))
         line = lane * line_length
-        begin, end = _inside(start, size, 0, layout.length)
+        begin, end = _inside(start, size, 0, length)
         for n in range(begin):
-            stage[line + n] = signal[row + _reflect(start + n, layout.length)]
+            stage[line + n] = signal[row + _reflect(start + n, length)]
         for n in range(begin, end, LANES):
             store(stage, line + n, load(signal, row + start + n))
         for n in range(end, size):
-            stage[line + n] = signal[row + _reflect(start + n, layout.length)]
+            stage[line + n] = signal[row + _reflect(start + n, length)]
 
     for block in range(0, size, LANES):
         samples = load_columns(stage, block, line_length)
@@ -77,7 +98,15 @@ def load_frames(
 
 @routine
 def add_frames(
-    tile: Floats, stage: Floats, signal: Floats, first: int, count: int, layout: Layout, window: Floats, owned: range
+    tile: Floats,
+    stage: Floats,
+    signal: Floats,
+    first: int,
+    count: int,
+    layout: Layout,
+    lengths: Lengths,
+    window: Floats,
+    owned: range,
 ) -> None:
     """The adjoint of ``load_frames``, for a tile in natural order. Only offsets in ``owned`` are written to."""
     size, line_length = len(window), _line_length(window)
@@ -87,13 +116,15 @@ def add_frames(
             store(stage, lane * line_length + block, pieces[lane] * splat(0.5))
 
     for lane in range(count):
-        row, start = _locate(layout, first + lane)
+        if is_idle(layout, lengths, first + lane, 1):
+            continue
+        row, length, start = _locate(layout, lengths, first + lane)
         line = lane * line_length
-        begin, end = _inside(start, size, max(owned.start - row, 0), min(owned.stop - row, layout.length))
-        _add_reflected(signal, stage, line, window, row, start, layout.length, range(begin), owned)
+        begin, end = _inside(start, size, max(owned.start - row, 0), min(owned.stop - row, length))
+        _add_reflected(signal, stage, line, window, row, start, length, range(begin), owned)
         for n in range(begin, end, LANES):
             store(signal, row + start + n, load(signal, row + start + n) + load(stage, line + n) * load(window, n))
-        _add_reflected(signal, stage, line, window, row, start, layout.length, range(end, size), owned)
+        _add_reflected(signal, stage, line, window, row, start, length, range(end, size), owned)
 
 
 @inline

@@ -7,6 +7,15 @@ struct Layout {
     Index length, n_frames, hop_length, start, reach;
 };
 
+// The layout of one row of a padded batch. Without lengths, every row is full.
+__device__ inline Layout own_layout(Layout layout, const Index* lengths, Index row) {
+    if (lengths != nullptr) {
+        layout.length = lengths[row];
+        layout.n_frames = 1 + layout.length / layout.hop_length;
+    }
+    return layout;
+}
+
 struct Window {
     const float* values;
     int size;

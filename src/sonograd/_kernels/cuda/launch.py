@@ -14,13 +14,14 @@ from torch import Tensor
 from sonograd._kernels.cuda.compile import checked, compile_image
 from sonograd._kernels.cuda.source import block_shape, kernel_names, source
 
-#: A tensor is passed as a pointer, a float as ``float``, an integer as ``long long``, and a tuple as a struct of those.
-Argument: TypeAlias = Tensor | float | int | tuple[int, ...]
+#: A tensor or ``None`` is passed as a pointer, a float as ``float``, an integer as ``long long``, and a tuple as a
+#: struct of those.
+Argument: TypeAlias = Tensor | float | int | tuple[int, ...] | None
 
 
 def _to_c(argument: Argument) -> Any:
-    if isinstance(argument, Tensor):
-        return ctypes.c_void_p(argument.data_ptr())
+    if argument is None or isinstance(argument, Tensor):
+        return ctypes.c_void_p(None if argument is None else argument.data_ptr())
     if isinstance(argument, tuple):
         return (ctypes.c_longlong * len(argument))(*argument)
     return ctypes.c_float(argument) if isinstance(argument, float) else ctypes.c_longlong(argument)

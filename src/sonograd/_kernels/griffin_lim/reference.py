@@ -25,7 +25,7 @@ def advance(latest: Tensor, before: Tensor, magnitude: Tensor, window: Tensor, s
     """The waveform that follows ``before`` and ``latest``."""
     ahead = latest - settings.momentum / (1 + settings.momentum) * before
     spectrogram = safe.with_magnitude(stft(ahead, window, settings.n_fft, settings.hop_length), magnitude)
-    return istft(spectrogram, window, settings.n_fft, settings.hop_length, length=latest.shape[-1])
+    return istft(spectrogram, window, settings.n_fft, settings.hop_length, settings.n_fft // 2, latest.shape[-1])
 
 
 def iterate_reference(

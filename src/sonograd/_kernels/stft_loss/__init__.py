@@ -4,9 +4,10 @@ The backward operator gives the gradient of one signal. The moments are symmetri
 target too, with the signals swapped. With ``a`` the signal's own level, ``b`` the other's and ``g`` the gradient of
 the four moments, the gradient of a bin ``X`` is ``X / a`` times
 
-    2 g0 (a - b)  +  2 g1 a (for the target only)  +  g2 d'(ln a - ln b) / a  +  g3 d'(a - b),
+    2 g0 (a - b)  +  2 g1 a (for the target only)  +  g2 d'(ln A - ln B) / A  +  g3 sign(a - b),
 
-where ``d`` is the distance, divided by the number of bins in the row. It is zero where the floor holds.
+divided by the number of bins in the row. ``d`` is the distance, and ``A`` and ``B`` are the levels as the logarithm
+takes them. Where a floor holds, what passes through it is zero.
 """
 
 from collections.abc import Sequence
@@ -21,11 +22,15 @@ from sonograd._kernels.stft_loss.reference import N_MOMENTS, Resolution, moments
 _NAME = "stft_loss"
 
 # An operator takes the resolutions as one list per field.
-_FIELDS = "int[] n_fft, int[] hop_length, Tensor[] window, float[] power_floor, bool[] squared"
+_FIELDS = (
+    "int[] n_fft, int[] hop_length, Tensor[] window, float[] power_floor, bool[] squared, float[] log_floor, "
+    "float[] log_offset"
+)
 _N_FIELDS = _FIELDS.count(",") + 1
-dispatch.LIBRARY.define(f"stft_loss_forward(Tensor estimate, Tensor target, {_FIELDS}) -> Tensor")
+dispatch.LIBRARY.define(f"stft_loss_forward(Tensor estimate, Tensor target, Tensor? lengths, {_FIELDS}) -> Tensor")
 dispatch.LIBRARY.define(
-    f"stft_loss_backward(Tensor upstream, Tensor signal, Tensor other, bool is_target, {_FIELDS}) -> Tensor"
+    f"stft_loss_backward(Tensor upstream, Tensor signal, Tensor other, bool is_target, Tensor? lengths, "
+    f"{_FIELDS}) -> Tensor"
 )
 
 
@@ -38,19 +43,34 @@ def _from_fields(fields: Sequence[list[Any]]) -> list[Resolution]:
     return [resolution._replace(window=resolution.window.contiguous()) for resolution in resolutions]
 
 
-def _forward(estimate: Tensor, target: Tensor, *fields: list[Any]) -> Any:
+def _contiguous(lengths: Tensor | None) -> Tensor | None:
+    return None if lengths is None else lengths.contiguous()
+
+
+def _forward(estimate: Tensor, target: Tensor, lengths: Tensor | None, *fields: list[Any]) -> Any:
     kernels = dispatch.kernels(_NAME, estimate.device)
-    return kernels.moments_forward(estimate.contiguous(), target.contiguous(), _from_fields(fields))
-
-
-def _backward(upstream: Tensor, signal: Tensor, other: Tensor, is_target: bool, *fields: list[Any]) -> Any:
-    kernels = dispatch.kernels(_NAME, signal.device)
-    return kernels.moments_backward(
-        upstream.contiguous(), signal.contiguous(), other.contiguous(), is_target, _from_fields(fields)
+    return kernels.moments_forward(
+        estimate.contiguous(), target.contiguous(), _from_fields(fields), _contiguous(lengths)
     )
 
 
-def _forward_shape(estimate: Tensor, target: Tensor, n_fft: list[int], *fields: list[Any]) -> Tensor:
+def _backward(
+    upstream: Tensor, signal: Tensor, other: Tensor, is_target: bool, lengths: Tensor | None, *fields: list[Any]
+) -> Any:
+    kernels = dispatch.kernels(_NAME, signal.device)
+    return kernels.moments_backward(
+        upstream.contiguous(),
+        signal.contiguous(),
+        other.contiguous(),
+        is_target,
+        _from_fields(fields),
+        _contiguous(lengths),
+    )
+
+
+def _forward_shape(
+    estimate: Tensor, target: Tensor, lengths: Tensor | None, n_fft: list[int], *fields: list[Any]
+) -> Tensor:
     return estimate.new_empty(len(n_fft), estimate.shape[0], N_MOMENTS)
 
 
@@ -64,41 +84,45 @@ dispatch.implement("stft_loss_backward", _backward, _backward_shape)
 
 class _Fused(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, estimate: Tensor, target: Tensor, resolutions: Sequence[Resolution]) -> Any:
-        ctx.save_for_backward(estimate, target)
+    def forward(
+        ctx: Any, estimate: Tensor, target: Tensor, resolutions: Sequence[Resolution], lengths: Tensor | None
+    ) -> Any:
+        ctx.save_for_backward(estimate, target, lengths)
         ctx.resolutions = resolutions
-        return torch.ops.sonograd.stft_loss_forward(estimate, target, *_to_fields(resolutions))
+        return torch.ops.sonograd.stft_loss_forward(estimate, target, lengths, *_to_fields(resolutions))
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        estimate, target = ctx.saved_tensors
+        estimate, target, lengths = ctx.saved_tensors
         if dispatch.backward_needs_reference(upstream):
 
             def reference(estimate: Tensor, target: Tensor) -> Tensor:
-                return moments_reference(estimate, target, ctx.resolutions)
+                return moments_reference(estimate, target, ctx.resolutions, lengths)
 
-            return (*dispatch.differentiate(reference, (estimate, target), upstream), None)
+            return (*dispatch.differentiate(reference, (estimate, target), upstream), None, None)
 
         backward, fields = torch.ops.sonograd.stft_loss_backward, _to_fields(ctx.resolutions)
-        of_estimate = backward(upstream, estimate, target, False, *fields) if ctx.needs_input_grad[0] else None
-        of_target = backward(upstream, target, estimate, True, *fields) if ctx.needs_input_grad[1] else None
-        return of_estimate, of_target, None
+        of_estimate = backward(upstream, estimate, target, False, lengths, *fields) if ctx.needs_input_grad[0] else None
+        of_target = backward(upstream, target, estimate, True, lengths, *fields) if ctx.needs_input_grad[1] else None
+        return of_estimate, of_target, None, None
 
 
 def _is_supported(resolution: Resolution) -> bool:
-    plain = resolution.bank is None and not resolution.fit_scale
+    plain = resolution.bank is None and resolution.edges is None and not (resolution.fit_scale or resolution.use_power)
     return plain and resolution.n_fft in fft_plan.SIZES and not resolution.window.requires_grad
 
 
-def moments(estimate: Tensor, target: Tensor, resolutions: Sequence[Resolution]) -> Tensor:
-    """The moments ``(resolution, row, N_MOMENTS)`` of two signals ``(row, time)``, by the fastest route."""
+def moments(
+    estimate: Tensor, target: Tensor, resolutions: Sequence[Resolution], lengths: Tensor | None = None
+) -> Tensor:
+    """``moments_reference``, by the fastest route. The kernels rely on ``lengths`` being from 1 to the rows' size."""
     supported = [_is_supported(resolution) for resolution in resolutions]
     if any(supported) and not all(supported):
-        return torch.cat([moments(estimate, target, [resolution]) for resolution in resolutions])
+        return torch.cat([moments(estimate, target, [resolution], lengths) for resolution in resolutions])
     sizes = tuple(resolution.n_fft for resolution in resolutions)
     if all(supported) and dispatch.use_kernel(_NAME, sizes, estimate, target):
         # The compiler refuses one tensor as two arguments of a Function.
         target = target.view_as(target) if target is estimate else target
-        fused: Tensor = _Fused.apply(dispatch.savable(estimate), dispatch.savable(target), resolutions)
+        fused: Tensor = _Fused.apply(dispatch.savable(estimate), dispatch.savable(target), resolutions, lengths)
         return fused
-    return moments_reference(estimate, target, resolutions)
+    return moments_reference(estimate, target, resolutions, lengths)

@@ -12,12 +12,13 @@ from typing import Any
 import numba
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from sonograd._kernels.cpu.arithmetic import Complex, log, power, scaled, sign
 from sonograd._kernels.cpu.compile import compile_kernel, inline
 from sonograd._kernels.cpu.fft import Tables, bin_pair, put_bin_pair_gradient, tables, transform
-from sonograd._kernels.cpu.frames import add_frames, allocate, load_frames
+from sonograd._kernels.cpu.frames import Lengths, add_frames, allocate, is_idle, load_frames
 from sonograd._kernels.cpu.simd import LANES, Floats, Lanes, fma, if_less, load, splat, sqrt, store
 from sonograd._kernels.cpu.threads import LEAST_SHARE, share_out
 from sonograd._kernels.layout import Layout, lay_out
@@ -28,21 +29,29 @@ _RUN = 16
 
 _Four = tuple[Lanes, Lanes, Lanes, Lanes]
 
-
-@inline
-def _level(bin_power: Lanes, floor: Lanes) -> Lanes:
-    return sqrt(if_less(bin_power, floor, floor, bin_power))
+#: The floor of a power, and the floor and the offset under the logarithm.
+_Floors = tuple[Lanes, Lanes, Lanes]
 
 
 @inline
-def _add_bin(sums: _Four, estimate: Complex, target: Complex, floor: Lanes, squared: bool) -> _Four:
-    x, y = _level(power(estimate), floor), _level(power(target), floor)
-    gap, log_gap = x - y, log(x / y)
+def _level(bin_power: Lanes, floors: _Floors) -> Lanes:
+    return sqrt(if_less(bin_power, floors[0], floors[0], bin_power))
+
+
+@inline
+def _lifted(level: Lanes, floors: _Floors) -> Lanes:
+    return if_less(level, floors[1], floors[1], level) + floors[2]
+
+
+@inline
+def _add_bin(sums: _Four, estimate: Complex, target: Complex, floors: _Floors, squared: bool) -> _Four:
+    x, y = _level(power(estimate), floors), _level(power(target), floors)
+    gap, log_gap = x - y, log(_lifted(x, floors) / _lifted(y, floors))
     return (
         fma(gap, gap, sums[0]),
         fma(y, y, sums[1]),
         sums[2] + (log_gap * log_gap if squared else abs(log_gap)),
-        sums[3] + (gap * gap if squared else abs(gap)),
+        sums[3] + abs(gap),
     )
 
 
@@ -52,20 +61,24 @@ def _forward_kernel(
     target: Floats,
     frames: tuple[int, int],
     layout: Layout,
+    lengths: Lengths,
     window: Floats,
     fft: Tables,
-    power_floor: float,
+    floor_values: tuple[float, float, float],
     squared: bool,
     scratch: Floats,
 ) -> None:
     """Write the sums over the bins of each of ``frames`` to ``sums``, which is ``(moment, frame)``."""
     stage, x, y = scratch[0], scratch[1], scratch[2]
-    zero, floor, n_pairs = splat(0.0), splat(power_floor), len(fft.rotations)
+    zero, n_pairs = splat(0.0), len(fft.rotations)
+    floors = splat(floor_values[0]), splat(floor_values[1]), splat(floor_values[2])
     for first in range(frames[0], frames[1], LANES):
         count = min(LANES, frames[1] - first)
-        load_frames(x, stage, estimate, first, count, layout, window, fft)
+        if is_idle(layout, lengths, first, count):
+            continue
+        load_frames(x, stage, estimate, first, count, layout, lengths, window, fft)
         transform(x, fft)
-        load_frames(y, stage, target, first, count, layout, window, fft)
+        load_frames(y, stage, target, first, count, layout, lengths, window, fft)
         transform(y, fft)
 
         totals = zero, zero, zero, zero
@@ -73,27 +86,25 @@ def _forward_kernel(
             part = zero, zero, zero, zero
             for k in range(run, min(run + _RUN, n_pairs)):
                 (x_low, x_high), (y_low, y_high) = bin_pair(x, fft, k), bin_pair(y, fft, k)
-                part = _add_bin(part, x_low, y_low, floor, squared)
+                part = _add_bin(part, x_low, y_low, floors, squared)
                 if 2 * k != len(fft.slots):  # the middle bin is its own partner
-                    part = _add_bin(part, x_high, y_high, floor, squared)
+                    part = _add_bin(part, x_high, y_high, floors, squared)
             totals = totals[0] + part[0], totals[1] + part[1], totals[2] + part[2], totals[3] + part[3]
 
         for moment in range(N_MOMENTS):
             store(stage, 0, totals[moment])
             for lane in range(count):
-                sums[moment, first + lane] = stage[lane]
+                sums[moment, first + lane] = 0.0 if is_idle(layout, lengths, first + lane, 1) else stage[lane]
 
 
 @inline
-def _bin_gradient(own: Complex, other: Complex, weights: _Four, floor: Lanes, squared: bool) -> Complex:
-    a, b = _level(power(own), floor), _level(power(other), floor)
-    gap, inverse = a - b, splat(1.0) / a
-    slope = gap + gap if squared else sign(gap)
-    log_slope = splat(2.0) * log(a / b) if squared else slope
-    of_level = fma(
-        weights[0], gap + gap, fma(weights[1], a + a, fma(weights[2] * log_slope, inverse, weights[3] * slope))
-    )
-    return scaled(own, if_less(power(own), floor, splat(0.0), of_level * inverse))
+def _bin_gradient(own: Complex, other: Complex, weights: _Four, floors: _Floors, squared: bool) -> Complex:
+    a, b, zero = _level(power(own), floors), _level(power(other), floors), splat(0.0)
+    gap, high_a, high_b = a - b, _lifted(a, floors), _lifted(b, floors)
+    log_slope = splat(2.0) * log(high_a / high_b) if squared else sign(high_a - high_b)
+    of_log = if_less(a, floors[1], zero, weights[2] * log_slope / high_a)
+    of_level = fma(weights[0], gap + gap, fma(weights[1], a + a, fma(weights[3], sign(gap), of_log)))
+    return scaled(own, if_less(power(own), floors[0], zero, of_level / a))
 
 
 def _backward_kernel(
@@ -104,20 +115,23 @@ def _backward_kernel(
     other: Floats,
     frames: tuple[int, int],
     layout: Layout,
+    lengths: Lengths,
     window: Floats,
     fft: Tables,
-    power_floor: float,
+    floor_values: tuple[float, float, float],
     squared: bool,
     scratch: Floats,
 ) -> None:
     """Add what ``frames`` contribute to the ``owned`` part of ``gradient``. The weights are ``(row, moment)``."""
     stage, x, y, adjoint = scratch[0], scratch[1], scratch[2], scratch[3]
-    floor = splat(power_floor)
+    floors = splat(floor_values[0]), splat(floor_values[1]), splat(floor_values[2])
     for first in range(frames[0], frames[1], LANES):
         count = min(LANES, frames[1] - first)
-        load_frames(x, stage, signal, first, count, layout, window, fft)
+        if is_idle(layout, lengths, first, count):
+            continue
+        load_frames(x, stage, signal, first, count, layout, lengths, window, fft)
         transform(x, fft)
-        load_frames(y, stage, other, first, count, layout, window, fft)
+        load_frames(y, stage, other, first, count, layout, lengths, window, fft)
         transform(y, fft)
 
         for lane in range(LANES):
@@ -128,18 +142,29 @@ def _backward_kernel(
 
         for k in range(len(fft.rotations)):
             (x_low, x_high), (y_low, y_high) = bin_pair(x, fft, k), bin_pair(y, fft, k)
-            low = _bin_gradient(x_low, y_low, weights, floor, squared)
-            high = _bin_gradient(x_high, y_high, weights, floor, squared)
+            low = _bin_gradient(x_low, y_low, weights, floors, squared)
+            high = _bin_gradient(x_high, y_high, weights, floors, squared)
             put_bin_pair_gradient(adjoint, fft, k, low, high)
         transform(adjoint, fft)
-        add_frames(adjoint, stage, gradient, first, count, layout, window, range(owned[0], owned[1]))
+        add_frames(adjoint, stage, gradient, first, count, layout, lengths, window, range(owned[0], owned[1]))
 
 
 @cache
 def _compiled() -> tuple[Callable[..., None], Callable[..., None]]:
     flat, table, pair = numba.float32[::1], numba.float32[:, ::1], numba.types.UniTuple(numba.int64, 2)
     layout, fft = numba.typeof(Layout(0, 0, 0, 0, 0)), numba.typeof(tables(32))
-    common = (flat, flat, pair, layout, flat, fft, numba.float32, numba.boolean, table)
+    common = (
+        flat,
+        flat,
+        pair,
+        layout,
+        numba.int64[::1],
+        flat,
+        fft,
+        numba.types.UniTuple(numba.float32, 3),
+        numba.boolean,
+        table,
+    )
     return compile_kernel(_forward_kernel, table, *common), compile_kernel(_backward_kernel, flat, pair, table, *common)
 
 
@@ -148,9 +173,24 @@ def prepare(device: torch.device, sizes: Sequence[int]) -> None:
     _compiled()
 
 
-def _settings(resolution: Resolution, layout: Layout) -> tuple[Any, ...]:
-    window = resolution.window.numpy(force=True)
-    return layout, window, tables(resolution.n_fft), resolution.power_floor, resolution.squared
+def _settings(resolution: Resolution, layout: Layout, lengths: Lengths) -> tuple[Any, ...]:
+    floors = tuple(map(np.float32, (resolution.power_floor, resolution.log_floor, resolution.log_offset)))
+    return layout, lengths, resolution.window.numpy(force=True), tables(resolution.n_fft), floors, resolution.squared
+
+
+def _plan(
+    signal: Tensor, resolutions: Sequence[Resolution], lengths: Tensor | None
+) -> tuple[list[Layout], list[tuple[Any, ...]], NDArray[np.int64]]:
+    """The layout and the kernel's settings for each resolution, and the number of bins ``(resolution, row, 1)``."""
+    n_rows, length = signal.shape
+    ends = np.full(n_rows, length, np.int64) if lengths is None else lengths.numpy()
+    layouts = [lay_out(length, each.n_fft, each.hop_length, len(each.window)) for each in resolutions]
+    n_bins = [(each.n_fft // 2 + 1) * (1 + ends // each.hop_length) for each in resolutions]
+    return (
+        layouts,
+        [_settings(*pair, ends) for pair in zip(resolutions, layouts, strict=True)],
+        np.array(n_bins)[..., None],
+    )
 
 
 def _frame_at(layout: Layout, offset: int, shift: int = 0) -> int:
@@ -159,13 +199,14 @@ def _frame_at(layout: Layout, offset: int, shift: int = 0) -> int:
     return row * layout.n_frames + min(max(-(-(position + shift) // layout.hop_length), 0), layout.n_frames)
 
 
-def moments_forward(estimate: Tensor, target: Tensor, resolutions: Sequence[Resolution]) -> Tensor:
+def moments_forward(
+    estimate: Tensor, target: Tensor, resolutions: Sequence[Resolution], lengths: Tensor | None
+) -> Tensor:
     """``moments_reference`` of contiguous float32 signals."""
     kernel, (n_rows, length) = _compiled()[0], estimate.shape
     signals = estimate.numpy(force=True).ravel(), target.numpy(force=True).ravel()
-    layouts = [lay_out(length, each.n_fft, each.hop_length, len(each.window)) for each in resolutions]
-    settings = [_settings(*pair) for pair in zip(resolutions, layouts, strict=True)]
-    sums = [np.empty((N_MOMENTS, n_rows * layout.n_frames), np.float32) for layout in layouts]
+    layouts, settings, n_bins = _plan(estimate, resolutions, lengths)
+    sums = [np.zeros((N_MOMENTS, n_rows * layout.n_frames), np.float32) for layout in layouts]
 
     def work(shares: Iterator[tuple[int, int]]) -> None:
         scratch = allocate(3, max(resolution.n_fft for resolution in resolutions))
@@ -174,23 +215,23 @@ def moments_forward(estimate: Tensor, target: Tensor, resolutions: Sequence[Reso
                 kernel(sums[i], *signals, (_frame_at(layout, begin), _frame_at(layout, end)), *settings[i], scratch)
 
     share_out(work, n_rows * length, LEAST_SHARE)
-    means = [
-        of_frames.reshape(N_MOMENTS, n_rows, -1).mean(-1, dtype=np.float64).T / (resolution.n_fft // 2 + 1)
-        for of_frames, resolution in zip(sums, resolutions, strict=True)
-    ]
-    return torch.from_numpy(np.array(means, np.float32))
+    totals = np.array([of_frames.reshape(N_MOMENTS, n_rows, -1).sum(-1, dtype=np.float64).T for of_frames in sums])
+    return torch.from_numpy((totals / n_bins).astype(np.float32, order="C"))
 
 
 def moments_backward(
-    upstream: Tensor, signal: Tensor, other: Tensor, is_target: bool, resolutions: Sequence[Resolution]
+    upstream: Tensor,
+    signal: Tensor,
+    other: Tensor,
+    is_target: bool,
+    resolutions: Sequence[Resolution],
+    lengths: Tensor | None,
 ) -> Tensor:
     """The gradient of ``signal``, given that of the moments."""
     kernel, (n_rows, length) = _compiled()[1], signal.shape
     signals = signal.numpy(force=True).ravel(), other.numpy(force=True).ravel()
-    layouts = [lay_out(length, each.n_fft, each.hop_length, len(each.window)) for each in resolutions]
-    settings = [_settings(*pair) for pair in zip(resolutions, layouts, strict=True)]
-    n_bins = [(each.n_fft // 2 + 1) * layout.n_frames for each, layout in zip(resolutions, layouts, strict=True)]
-    weights = upstream.numpy(force=True) / np.array(n_bins, np.float32)[:, None, None]
+    layouts, settings, n_bins = _plan(signal, resolutions, lengths)
+    weights = upstream.numpy(force=True) / n_bins.astype(np.float32)
     if not is_target:
         weights[..., 1] = 0
     gradient = signal.new_empty(n_rows, length)

@@ -31,7 +31,8 @@ def prepare(device: torch.device, sizes: Sequence[int]) -> None:
 
 
 def _settings(resolution: Resolution, layout: Layout) -> tuple[launch.Argument, ...]:
-    return layout, resolution.window, len(resolution.window), float(resolution.power_floor), resolution.squared
+    floors = map(float, (resolution.power_floor, resolution.log_floor, resolution.log_offset))
+    return layout, resolution.window, len(resolution.window), *floors, resolution.squared
 
 
 def _count_parts(row_size: int, n_rows: int, least: int, most: int) -> int:
@@ -40,7 +41,9 @@ def _count_parts(row_size: int, n_rows: int, least: int, most: int) -> int:
     return -(-row_size // part_size)
 
 
-def moments_forward(estimate: Tensor, target: Tensor, resolutions: Sequence[Resolution]) -> Tensor:
+def moments_forward(
+    estimate: Tensor, target: Tensor, resolutions: Sequence[Resolution], lengths: Tensor | None
+) -> Tensor:
     """``moments_reference`` of contiguous float32 signals."""
     n_rows, length = estimate.shape
     layouts = [lay_out(length, each.n_fft, each.hop_length, len(each.window)) for each in resolutions]
@@ -51,13 +54,18 @@ def moments_forward(estimate: Tensor, target: Tensor, resolutions: Sequence[Reso
     partial = estimate.new_empty(len(resolutions), n_rows, n_parts, N_MOMENTS)
     for out, (resolution, layout) in zip(partial, pairs, strict=True):
         _program(resolution.n_fft, estimate.device).launch(
-            "forward_kernel", n_rows * n_parts, out, n_parts, estimate, target, *_settings(resolution, layout)
+            "forward_kernel", n_rows * n_parts, out, n_parts, estimate, target, lengths, *_settings(resolution, layout)
         )
     return partial.sum(2)
 
 
 def moments_backward(
-    upstream: Tensor, signal: Tensor, other: Tensor, is_target: bool, resolutions: Sequence[Resolution]
+    upstream: Tensor,
+    signal: Tensor,
+    other: Tensor,
+    is_target: bool,
+    resolutions: Sequence[Resolution],
+    lengths: Tensor | None,
 ) -> Tensor:
     """The gradient of ``signal``, given that of the moments."""
     n_rows, length = signal.shape
@@ -67,6 +75,6 @@ def moments_backward(
         # A part should also hold the frames that a block transforms at once.
         least = max(len(resolution.window), block_shape(resolution.n_fft).n_frames * resolution.hop_length)
         n_parts = _count_parts(length, n_rows, least, _MOST_WINDOWS * least)
-        arguments = gradient, n_parts, weights, is_target, signal, other, *_settings(resolution, layout)
+        arguments = gradient, n_parts, weights, is_target, signal, other, lengths, *_settings(resolution, layout)
         _program(resolution.n_fft, signal.device).launch("backward_kernel", n_rows * n_parts, *arguments)
     return gradient

@@ -10,40 +10,42 @@ __device__ inline float sign(float x) { return x < 0.0f ? -1.0f : x > 0.0f ? 1.0
 __device__ inline float log_ratio(float x, float y) { return x == y ? x - y : logf(x * (1.0f / y)); }
 
 struct Comparison {
-    float power_floor;
+    float power_floor, log_floor, log_offset;
     bool squared;
 
     // fmaxf would drop a NaN.
     __device__ float level(float bin_power) const { return sqrtf(bin_power < power_floor ? power_floor : bin_power); }
-    __device__ float distance(float gap) const { return squared ? gap * gap : fabsf(gap); }
-    __device__ float slope(float gap) const { return squared ? 2.0f * gap : sign(gap); }
+    __device__ float lifted(float x) const { return (x < log_floor ? log_floor : x) + log_offset; }
 
     __device__ void add_bin(float (&sums)[N_MOMENTS], Complex estimate, Complex target) const {
         const float x = level(power(estimate)), y = level(power(target)), gap = x - y;
+        const float log_gap = log_ratio(lifted(x), lifted(y));
         sums[0] = fmaf(gap, gap, sums[0]);
         sums[1] = fmaf(y, y, sums[1]);
-        sums[2] += distance(log_ratio(x, y));
-        sums[3] += distance(gap);
+        sums[2] += squared ? log_gap * log_gap : fabsf(log_gap);
+        sums[3] += fabsf(gap);
     }
 
     __device__ Complex bin_gradient(const float (&weights)[N_MOMENTS], Complex own, Complex other) const {
-        const float a = level(power(own)), b = level(power(other)), gap = a - b, inverse = 1.0f / a;
-        const float log_slope = slope(squared ? log_ratio(a, b) : gap);  // the sign needs no logarithm
-        const float of_level =
-            2.0f * (weights[0] * gap + weights[1] * a) + weights[2] * log_slope * inverse + weights[3] * slope(gap);
-        return (power(own) < power_floor ? 0.0f : of_level * inverse) * own;
+        const float a = level(power(own)), b = level(power(other)), gap = a - b;
+        const float log_slope = squared ? 2.0f * log_ratio(lifted(a), lifted(b)) : sign(lifted(a) - lifted(b));
+        const float of_log = a < log_floor ? 0.0f : weights[2] * log_slope / lifted(a);
+        const float of_level = 2.0f * (weights[0] * gap + weights[1] * a) + of_log + weights[3] * sign(gap);
+        return (power(own) < power_floor ? 0.0f : of_level / a) * own;
     }
 };
 
 // Each row has n_parts blocks, which take turns at its frames and write partial moments, (row, part, moment).
 extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
-    forward_kernel(float* partial, Index n_parts, const float* estimate, const float* target, Layout layout,
-                   const float* window_values, Index win_length, float power_floor, Index squared) {
+    forward_kernel(float* partial, Index n_parts, const float* estimate, const float* target, const Index* lengths,
+                   Layout layout, const float* window_values, Index win_length, float power_floor, float log_floor,
+                   float log_offset, Index squared) {
     __shared__ Buffer buffers[BLOCK_FRAMES * 2];
     __shared__ float thread_sums[BLOCK_THREADS][N_MOMENTS];
     const Window window{window_values, int(win_length)};
-    const Comparison comparison{power_floor, squared != 0};
-    const Index offset = blockIdx.x / n_parts * layout.length;
+    const Comparison comparison{power_floor, log_floor, log_offset, squared != 0};
+    const Index row = blockIdx.x / n_parts, offset = row * layout.length;
+    layout = own_layout(layout, lengths, row);
     const float* const rows[] = {estimate + offset, target + offset};
     const int slot = threadIdx.x / FRAME_THREADS;
     Buffer* const spectra = buffers + 2 * slot;
@@ -74,12 +76,13 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
 // frame on a border is computed twice, and no frame is ever stored.
 extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
     backward_kernel(float* gradient, Index n_parts, const float* upstream, Index is_target, const float* signal,
-                    const float* other, Layout layout, const float* window_values, Index win_length, float power_floor,
-                    Index squared) {
+                    const float* other, const Index* lengths, Layout layout, const float* window_values,
+                    Index win_length, float power_floor, float log_floor, float log_offset, Index squared) {
     __shared__ Buffer buffers[BLOCK_FRAMES * 2];
     const Window window{window_values, int(win_length)};
-    const Comparison comparison{power_floor, squared != 0};
+    const Comparison comparison{power_floor, log_floor, log_offset, squared != 0};
     const Index row = blockIdx.x / n_parts, offset = row * layout.length;
+    layout = own_layout(layout, lengths, row);
     const float* const rows[] = {signal + offset, other + offset};
     Buffer* const spectra = buffers + 2 * (threadIdx.x / FRAME_THREADS);
 

@@ -12,29 +12,36 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from sonograd._core import safe
+from sonograd._core import padded, safe
 from sonograd._core.precision import matmul
-from sonograd._core.stft import stft
+from sonograd._core.stft import Edges, count_each_frames, stft
 
-#: Along the last axis of the moments: ``(x - y)^2``, ``y^2``, the distance of ``ln x`` from ``ln y``, and that of
-#: ``x`` from ``y``.
+#: Along the last axis of the moments: ``(x - y)^2``, ``y^2``, the distance of ``ln x`` from ``ln y``, and
+#: ``abs(x - y)``.
 N_MOMENTS = 4
 
 
 class Resolution(NamedTuple):
-    """One way of looking at the two signals: a centred STFT, and how its levels are formed and compared."""
+    """One way of looking at the two signals: an STFT, and how its levels are formed and compared."""
 
     n_fft: int
     hop_length: int
     window: Tensor
     #: The least power of a bin. It is at least ``safe.floor()``.
     power_floor: float
-    #: Whether a distance is the square of a difference, or its absolute value.
+    #: Whether the distance of the logarithms is the square of their difference, or its absolute value.
     squared: bool
+    #: The logarithm is that of ``max(level, log_floor) + log_offset``.
+    log_floor: float = safe.floor()
+    log_offset: float = 0.0
     #: Weights ``(freq, band)`` that gather the magnitudes into bands.
     bank: Tensor | None = None
     #: Whether ``y`` is first scaled, row by row, to fit ``x`` best.
     fit_scale: bool = False
+    #: Whether the levels are powers, and not magnitudes.
+    use_power: bool = False
+    #: How the signals are extended, if not by centring.
+    edges: Edges | None = None
 
 
 def distance(x: Tensor, y: Tensor, squared: bool) -> Tensor:
@@ -42,29 +49,41 @@ def distance(x: Tensor, y: Tensor, squared: bool) -> Tensor:
     return (x - y).square() if squared else (x - y).abs()
 
 
-def log_distance(x: Tensor, y: Tensor, squared: bool) -> Tensor:
+def log_distance(x: Tensor, y: Tensor, resolution: Resolution) -> Tensor:
     """The distance of the logarithms in each bin. A band that is zero on both sides has none."""
-    return distance(safe.log(x), safe.log(y), squared)
+    x, y = x.clamp_min(resolution.log_floor), y.clamp_min(resolution.log_floor)
+    if resolution.log_offset:
+        x, y = x + resolution.log_offset, y + resolution.log_offset
+    return distance(x.log(), y.log(), resolution.squared)
 
 
-def spectrum(signal: Tensor, resolution: Resolution) -> Tensor:
+def frame_counts(lengths: Tensor | None, resolution: Resolution) -> Tensor | None:
+    """The frames of each row."""
+    edges = Edges(resolution.n_fft // 2) if resolution.edges is None else resolution.edges
+    return None if lengths is None else count_each_frames(lengths, resolution.n_fft, resolution.hop_length, edges)
+
+
+def spectrum(signal: Tensor, resolution: Resolution, lengths: Tensor | None = None) -> Tensor:
     """The complex STFT ``(row, freq, frame)`` of ``(row, time)``."""
-    return stft(signal, resolution.window, resolution.n_fft, resolution.hop_length)
+    return stft(signal, resolution.window, resolution.n_fft, resolution.hop_length, resolution.edges, lengths=lengths)
 
 
 def magnitudes(bins: Tensor, resolution: Resolution) -> Tensor:
-    """The floored magnitudes of a spectrum."""
-    return safe.magnitude(bins, 2.0).clamp_min(resolution.power_floor).sqrt()
+    """The floored magnitudes of a spectrum, or their squares."""
+    power = safe.magnitude(bins, 2.0).clamp_min(resolution.power_floor)
+    return power if resolution.use_power else power.sqrt()
 
 
-def _level(signal: Tensor, resolution: Resolution) -> Tensor:
-    level = magnitudes(spectrum(signal, resolution), resolution)
-    return level if resolution.bank is None else matmul(level.mT, resolution.bank).mT
+def _level(signal: Tensor, resolution: Resolution, lengths: Tensor | None) -> Tensor:
+    level = magnitudes(spectrum(signal, resolution, lengths), resolution)
+    if resolution.bank is not None:
+        level = matmul(level.mT, resolution.bank).mT
+    return padded.keep(level, frame_counts(lengths, resolution))
 
 
-def levels(estimate: Tensor, target: Tensor, resolution: Resolution) -> tuple[Tensor, Tensor]:
-    """``x`` and ``y``, each ``(row, bin, frame)``."""
-    x, y = _level(estimate, resolution), _level(target, resolution)
+def levels(estimate: Tensor, target: Tensor, resolution: Resolution, lengths: Tensor | None) -> tuple[Tensor, Tensor]:
+    """``x`` and ``y``, each ``(row, bin, frame)``. Past a row's length both are zero, and so is every comparison."""
+    x, y = _level(estimate, resolution, lengths), _level(target, resolution, lengths)
     if resolution.fit_scale:
         # Any multiple of y has the same fit. With a peak of 1, its energy is safe to divide by unless y is all zero.
         y = y / y.detach().amax((1, 2), keepdim=True).clamp_min(safe.floor())
@@ -72,11 +91,18 @@ def levels(estimate: Tensor, target: Tensor, resolution: Resolution) -> tuple[Te
     return x, y
 
 
-def moments_reference(estimate: Tensor, target: Tensor, resolutions: Sequence[Resolution]) -> Tensor:
-    """The moments ``(resolution, row, N_MOMENTS)`` of two signals ``(row, time)``."""
+def row_means(values: Tensor, n_frames: Tensor | None) -> Tensor:
+    """The means of ``(row, bin, frame)``, which is zero past each row's ``n_frames``."""
+    return values.mean((1, 2)) if n_frames is None else values.sum((1, 2)) / (values.shape[1] * n_frames)
+
+
+def moments_reference(
+    estimate: Tensor, target: Tensor, resolutions: Sequence[Resolution], lengths: Tensor | None = None
+) -> Tensor:
+    """The moments ``(resolution, row, N_MOMENTS)`` of two signals ``(row, time)``, up to each row's length."""
     moments = []
     for resolution in resolutions:
-        x, y = levels(estimate, target, resolution)
-        maps = (x - y).square(), y.square(), log_distance(x, y, resolution.squared), distance(x, y, resolution.squared)
-        moments.append(torch.stack([values.mean((1, 2)) for values in maps], -1))
+        (x, y), n_frames = levels(estimate, target, resolution, lengths), frame_counts(lengths, resolution)
+        maps = (x - y).square(), y.square(), log_distance(x, y, resolution), (x - y).abs()
+        moments.append(torch.stack([row_means(values, n_frames) for values in maps], -1))
     return torch.stack(moments)

@@ -15,7 +15,7 @@ from sonograd.compliance.kaldi._banks import (
     vtln_warp_freq,
     vtln_warp_mel_freq,
 )
-from sonograd.compliance.kaldi._features import fbank, mfcc, spectrogram
+from sonograd.compliance.kaldi._features import fbank, mfcc, output_lengths, spectrogram
 from sonograd.compliance.kaldi._frames import epsilon, window_types
 
 __all__ = [
@@ -26,6 +26,7 @@ __all__ = [
     "mel_scale",
     "mel_scale_scalar",
     "mfcc",
+    "output_lengths",
     "spectrogram",
     "vtln_warp_freq",
     "vtln_warp_mel_freq",

@@ -1,23 +1,28 @@
 """The three features."""
 
 import math
+from inspect import signature
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from sonograd._core import safe
-from sonograd._core.checks import check_finite, check_integer, check_number
+from sonograd._core import padded, safe
+from sonograd._core.checks import check_finite, check_integer
 from sonograd._core.precision import matmul
 from sonograd._design.dct import design_dct
 from sonograd.compliance.kaldi._banks import Bands, design_bank
 from sonograd.compliance.kaldi._frames import (
     Conditioning,
+    Sizes,
     analyse,
     count_samples,
     floored_log,
+    least_length,
     log_energy,
     pick_channel,
 )
+from sonograd.functional._lengths import counts, item_lengths
 
 
 def _band_levels(spectra: Tensor, bands: Bands, sample_frequency: float, use_power: bool) -> Tensor:
@@ -30,11 +35,22 @@ def _with_energy(features: Tensor, energy: Tensor, htk_compat: bool) -> Tensor:
     return torch.cat([features, energy] if htk_compat else [energy, features], -1)
 
 
-def _finished(features: Tensor, subtract_mean: bool, seconds: float, min_duration: float) -> Tensor:
-    check_number("min_duration", min_duration)
-    if seconds < min_duration:
+def _least_samples(min_duration: float, sample_frequency: float) -> int:
+    check_finite("min_duration", min_duration)
+    return math.ceil(min_duration * sample_frequency)
+
+
+def _count_frames(lengths: Tensor, sizes: Sizes, least: int) -> Tensor:
+    return ((lengths - least_length(sizes)) // sizes.hop + 1).clamp_min(0) * (lengths >= least)
+
+
+def _finished(
+    features: Tensor, subtract_mean: bool, samples: Tensor, lengths: Tensor | None, sizes: Sizes, least: int
+) -> Tensor:
+    if lengths is None and samples.shape[-1] < least:
         return features[..., :0, 0]
-    return features - features.mean(-2, keepdim=True) if subtract_mean else features
+    n_frames = None if lengths is None else _count_frames(lengths, sizes, least)
+    return padded.keep(features - padded.mean(features, n_frames, -2) if subtract_mean else features, n_frames, -2)
 
 
 def spectrogram(
@@ -54,6 +70,7 @@ def spectrogram(
     snip_edges: bool = True,
     subtract_mean: bool = False,
     window_type: str = "povey",
+    lengths: Tensor | None = None,
 ) -> Tensor:
     """Compute Kaldi's log power spectrogram, in which the frame's log energy takes the place of the bin at 0 Hz.
 
@@ -78,6 +95,8 @@ def spectrogram(
             each shift, and the clip is mirrored at its ends.
         subtract_mean: Take its mean over time from each feature.
         window_type: ``"povey"``, ``"hamming"``, ``"hanning"``, ``"blackman"`` or ``"rectangular"``.
+        lengths: The samples of each item of a padded ``(batch, channel, time)``. Its frames are what it would give
+            alone, and then zeros; see :func:`output_lengths`.
 
     Returns:
         The features, ``(..., frame, n_fft // 2 + 1)``, in float32 or wider.
@@ -88,10 +107,11 @@ def spectrogram(
     """
     sizes = count_samples(sample_frequency, frame_length, frame_shift, round_to_power_of_two, snip_edges)
     steps = Conditioning(dither, remove_dc_offset, preemphasis_coefficient, window_type, blackman_coeff, raw_energy)
-    spectra, frames = analyse(pick_channel(waveform, channel), sizes, steps)
+    samples, lengths = pick_channel(waveform, channel), item_lengths("waveform", waveform, lengths, 2)
+    spectra, frames = analyse(samples, sizes, steps, lengths)
     levels = floored_log(safe.magnitude(spectra[..., 1:], 2.0))
     features = _with_energy(levels, log_energy(frames, energy_floor), False)
-    return _finished(features, subtract_mean, waveform.shape[-1] / sample_frequency, min_duration)
+    return _finished(features, subtract_mean, samples, lengths, sizes, _least_samples(min_duration, sample_frequency))
 
 
 def fbank(
@@ -121,6 +141,7 @@ def fbank(
     vtln_low: float = 100.0,
     vtln_warp: float = 1.0,
     window_type: str = "povey",
+    lengths: Tensor | None = None,
 ) -> Tensor:
     """Compute Kaldi's mel filter bank features. For the floors and the other arguments, see :func:`spectrogram`.
 
@@ -147,13 +168,14 @@ def fbank(
     sizes = count_samples(sample_frequency, frame_length, frame_shift, round_to_power_of_two, snip_edges)
     steps = Conditioning(dither, remove_dc_offset, preemphasis_coefficient, window_type, blackman_coeff, raw_energy)
     bands = Bands(num_mel_bins, low_freq, high_freq, vtln_low, vtln_high, vtln_warp)
-    spectra, frames = analyse(pick_channel(waveform, channel), sizes, steps)
+    samples, lengths = pick_channel(waveform, channel), item_lengths("waveform", waveform, lengths, 2)
+    spectra, frames = analyse(samples, sizes, steps, lengths)
     features = _band_levels(spectra, bands, sample_frequency, use_power)
     if use_log_fbank:
         features = floored_log(features)
     if use_energy:
         features = _with_energy(features, log_energy(frames, energy_floor), htk_compat)
-    return _finished(features, subtract_mean, waveform.shape[-1] / sample_frequency, min_duration)
+    return _finished(features, subtract_mean, samples, lengths, sizes, _least_samples(min_duration, sample_frequency))
 
 
 def _liftered_dct(num_ceps: int, num_mel_bins: int, cepstral_lifter: float, device: torch.device) -> Tensor:
@@ -195,6 +217,7 @@ def mfcc(
     vtln_low: float = 100.0,
     vtln_warp: float = 1.0,
     window_type: str = "povey",
+    lengths: Tensor | None = None,
 ) -> Tensor:
     """Compute Kaldi's MFCC, the DCT of :func:`fbank`. For the other arguments, see that and :func:`spectrogram`.
 
@@ -215,11 +238,36 @@ def mfcc(
     sizes = count_samples(sample_frequency, frame_length, frame_shift, round_to_power_of_two, snip_edges)
     steps = Conditioning(dither, remove_dc_offset, preemphasis_coefficient, window_type, blackman_coeff, raw_energy)
     bands = Bands(num_mel_bins, low_freq, high_freq, vtln_low, vtln_high, vtln_warp)
-    spectra, frames = analyse(pick_channel(waveform, channel), sizes, steps)
+    samples, lengths = pick_channel(waveform, channel), item_lengths("waveform", waveform, lengths, 2)
+    spectra, frames = analyse(samples, sizes, steps, lengths)
     levels = floored_log(_band_levels(spectra, bands, sample_frequency, True))
     cepstra = matmul(levels, _liftered_dct(num_ceps, num_mel_bins, cepstral_lifter, levels.device).to(levels.dtype))
     energy = (
         log_energy(frames, energy_floor) if use_energy else cepstra[..., :1] * (math.sqrt(2) if htk_compat else 1.0)
     )
     features = _with_energy(cepstra[..., 1:], energy, htk_compat)
-    return _finished(features, subtract_mean, waveform.shape[-1] / sample_frequency, min_duration)
+    return _finished(features, subtract_mean, samples, lengths, sizes, _least_samples(min_duration, sample_frequency))
+
+
+def output_lengths(lengths: Tensor, **options: Any) -> Tensor:
+    """Count the frames that the features have for clips of these lengths.
+
+    Args:
+        lengths: Numbers of samples, of any shape.
+        **options: The arguments that :func:`spectrogram`, :func:`fbank` or :func:`mfcc` is given. Those that have no
+            bearing on the frames are ignored.
+
+    Example:
+        >>> output_lengths(torch.tensor([16000, 400, 399]), num_mel_bins=80)
+        tensor([98,  1,  0])
+    """
+    unknown = sorted(options.keys() - _DEFAULTS.keys())
+    if unknown:
+        raise TypeError(f"options must be arguments of spectrogram, fbank or mfcc, but got {unknown}")
+    given = _DEFAULTS | options
+    rate = given["sample_frequency"]
+    sizes = count_samples(rate, given["frame_length"], given["frame_shift"], True, given["snip_edges"])
+    return _count_frames(counts(lengths), sizes, _least_samples(given["min_duration"], rate))
+
+
+_DEFAULTS = {name: each.default for feature in (fbank, mfcc) for name, each in signature(feature).parameters.items()}

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from sonograd._core import padded
 from sonograd._core.checks import (
     check_choice,
     check_finite,
@@ -81,15 +82,21 @@ def pick_channel(waveform: Tensor, channel: int) -> Tensor:
     return widen(waveform.select(-2, max(channel, 0)))
 
 
-def _frames(samples: Tensor, sizes: Sizes) -> Tensor:
-    length = samples.shape[-1]
-    count = (length - sizes.frame) // sizes.hop + 1 if sizes.snip_edges else (length + sizes.hop // 2) // sizes.hop
+def least_length(sizes: Sizes) -> int:
+    """The shortest clip that has a frame. Every hop beyond it adds one."""
+    return sizes.frame if sizes.snip_edges else sizes.hop - sizes.hop // 2
+
+
+def _frames(samples: Tensor, sizes: Sizes, lengths: Tensor | None) -> Tensor:
+    count = (samples.shape[-1] - least_length(sizes)) // sizes.hop + 1
     if count <= 0:
         return fit_length(samples, sizes.frame)[..., None, :][..., :0, :]
-    if not sizes.snip_edges:  # each frame is centred on its hop
+    if sizes.snip_edges:
+        samples = padded.keep(samples, lengths)
+    else:  # each frame is centred on its hop
         start = sizes.hop // 2 - sizes.frame // 2
-        stop = start + (count - 1) * sizes.hop + sizes.frame
-        samples = pad(samples, max(-start, 0), max(stop - length, 0), "symmetric")[..., max(start, 0) :]
+        overhang = start + sizes.frame - least_length(sizes)
+        samples = padded.pad(samples, max(-start, 0), max(overhang, 0), "symmetric", lengths)[..., max(start, 0) :]
     return samples.unfold(-1, sizes.frame, sizes.hop)[..., :count, :]
 
 
@@ -107,11 +114,11 @@ def _window(frames: Tensor, window_type: str, blackman_coeff: float) -> Tensor:
     return hann if window_type == "hanning" else torch.ones_like(hann)
 
 
-def analyse(samples: Tensor, sizes: Sizes, steps: Conditioning) -> tuple[Tensor, Tensor]:
+def analyse(samples: Tensor, sizes: Sizes, steps: Conditioning, lengths: Tensor | None) -> tuple[Tensor, Tensor]:
     """The spectra ``(..., frame, n_fft // 2 + 1)``, and the frames whose energy counts."""
     check_finite("dither", steps.dither)
     check_range("preemphasis_coefficient", steps.preemphasis_coefficient, 0, 1)
-    raw = _frames(samples, sizes)
+    raw = _frames(samples, sizes, lengths)
     if steps.dither != 0:
         raw = raw + steps.dither * torch.randn(raw.shape, dtype=raw.dtype, device=raw.device)
     if steps.remove_dc_offset:

@@ -1,0 +1,67 @@
+"""Batches whose items have lengths of their own, one for each index of the first axis."""
+
+import torch
+from torch import Tensor
+
+from sonograd._core import framing
+
+
+def spread(values: Tensor, n_dims: int) -> Tensor:
+    """A value for each item, shaped to broadcast over ``n_dims`` axes."""
+    return values.view([values.shape[0]] + [1] * (n_dims - 1))
+
+
+def keep(x: Tensor, lengths: Tensor | None, dim: int = -1) -> Tensor:
+    """``x`` with zeros past each item's length along ``dim``, which counts from the end. They get no gradient."""
+    if lengths is None:
+        return x
+    steps = spread(torch.arange(x.shape[dim], device=x.device), -dim)
+    return torch.where(steps < spread(lengths, x.dim()), x, x.new_zeros([]))
+
+
+def mean(x: Tensor, lengths: Tensor | None, dim: int = -1) -> Tensor:
+    """The mean along ``dim``, which is kept, over each item's own length. That of nothing is zero."""
+    if lengths is None:
+        return x.mean(dim, keepdim=True) if x.shape[dim] > 0 else x.sum(dim, keepdim=True)
+    return keep(x, lengths, dim).sum(dim, keepdim=True) / spread(lengths.clamp_min(1), x.dim())
+
+
+def row_lengths(x: Tensor, lengths: Tensor) -> Tensor:
+    """The length of each row of ``as_rows(x)``."""
+    return spread(lengths, x.dim() - 1).expand(x.shape[:-1]).flatten()
+
+
+def _sources(places: Tensor, lengths: Tensor, mode: str) -> Tensor:
+    """Which of its ``lengths`` samples a row repeats at ``places`` outside it."""
+    if mode == "replicate":
+        return torch.minimum(places.clamp_min(0), lengths - 1)
+    if mode == "circular":
+        return places % lengths
+    turn = 2 * lengths - (1 if mode == "symmetric" else 2)
+    phase = places % (2 * lengths if mode == "symmetric" else turn.clamp_min(1))
+    return torch.minimum(phase, turn - phase)
+
+
+def pad(x: Tensor, left: int, right: int, mode: str, lengths: Tensor | None) -> Tensor:
+    """``framing.pad`` at each item's own end. Zeros follow."""
+    x = keep(x, lengths)
+    if lengths is None:
+        return framing.pad(x, left, right, mode)
+    padded = framing.pad(x, left, right, "constant")
+    if mode == "constant" or x.numel() == 0:
+        return padded
+    rows, ends = framing.as_rows(padded), row_lengths(x, lengths).clamp_min(1)[:, None]
+    steps = torch.arange(-left, right, device=x.device)
+    places = steps + ends * (steps >= 0)
+    starts = left + rows.shape[1] * torch.arange(rows.shape[0], device=x.device)[:, None]
+    edges = framing.take(rows.flatten(), 0, (starts + _sources(places, ends, mode)).flatten())
+    return rows.scatter(1, left + places, edges.view_as(places)).view_as(padded)
+
+
+def take(x: Tensor, dim: int, index: Tensor) -> Tensor:
+    """``framing.take`` along an axis that counts from the end, where ``index`` may have a row for each item."""
+    if index.dim() == 1:
+        return framing.take(x, dim, index)
+    offsets = x.shape[dim] * torch.arange(x.shape[0], device=x.device)[:, None]
+    values = framing.take(x.movedim(dim, 1).flatten(0, 1), 0, (index + offsets).flatten())
+    return torch.unflatten(values, 0, index.shape).movedim(1, dim)

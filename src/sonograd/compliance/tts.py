@@ -1,0 +1,261 @@
+"""The STFT and the vocoder losses of Mozilla TTS and Coqui TTS, with their arguments, results and checkpoint keys.
+
+The losses follow their inputs to any device, take any leading axes, and take the ``lengths`` of a padded batch, which
+makes them the mean of the items' own losses.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor, nn
+
+from sonograd._core import padded
+from sonograd._core.checks import check_positive, check_waveform
+from sonograd._core.precision import widen
+from sonograd._core.stft import Edges, check_framing, check_length, choose_edges, count_each_frames
+from sonograd._core.tables import TableModule, loss_table, table_for
+from sonograd._design.mel import design_frame_bank
+from sonograd._design.windows import design_named_window
+from sonograd._kernels.stft_loss.reference import Resolution, magnitudes, spectrum
+from sonograd.functional._lengths import counts, item_lengths
+from sonograd.functional._mel import apply_bank
+from sonograd.losses._arguments import one_each, waveforms
+from sonograd.losses._terms import Objective, Terms, reduced_terms
+
+__all__ = ["L1SpecLoss", "MultiScaleSTFTLoss", "MultiScaleSubbandSTFTLoss", "STFTLoss", "TorchSTFT"]
+
+_POWER_FLOOR = 1e-8
+
+
+class TorchSTFT(TableModule):
+    """The magnitudes ``sqrt(max(power, 1e-8))`` of a centred STFT. Below that floor the gradient is zero.
+
+    Its ``window`` and ``mel_basis`` are buffers, so they follow every move of a parent module. Only the window is part
+    of a checkpoint. The steps below happen in the order of the arguments ``pad_wav``, ``normalized``, ``power``,
+    ``use_mel`` and ``do_amp_to_db``.
+
+    Args:
+        n_fft: Samples in a frame.
+        hop_length: Samples from one frame to the next.
+        win_length: Samples in the window.
+        pad_wav: Reflect ``(n_fft - hop_length) // 2`` samples at each end, before centring adds more. A string in this
+            place is the ``window``, as Mozilla has it.
+        window: The name of one of PyTorch's window functions.
+        sample_rate: Samples per second; needed for ``use_mel``.
+        mel_fmin: Where the lowest band begins, in Hz.
+        mel_fmax: Where the highest ends; by default at the Nyquist frequency.
+        n_mels: The number of bands.
+        use_mel: Gather the bins into mel bands.
+        do_amp_to_db: Return ``ln(spec_gain * max(x, 1e-5))``, which despite the name is not in decibels.
+        spec_gain: See above.
+        power: If given, the exponent of the magnitudes.
+        use_htk: Use HTK's mel scale, and not Slaney's.
+        mel_norm: ``"slaney"`` gives each band an area of 1, and ``None`` a height of 1.
+        normalized: Divide the transform by ``sqrt(n_fft)``.
+
+    Example:
+        >>> TorchSTFT(1024, 256, 1024, sample_rate=22050, use_mel=True)(torch.randn(2, 1, 22050)).shape
+        torch.Size([2, 80, 87])
+    """
+
+    window: Tensor
+    mel_basis: Tensor | None
+
+    def __init__(
+        self,
+        n_fft: int,
+        hop_length: int,
+        win_length: int,
+        pad_wav: bool | str = False,
+        window: str = "hann_window",
+        sample_rate: int | None = None,
+        mel_fmin: float = 0,
+        mel_fmax: float | None = None,
+        n_mels: int = 80,
+        use_mel: bool = False,
+        do_amp_to_db: bool = False,
+        spec_gain: float = 1.0,
+        power: float | None = None,
+        use_htk: bool = False,
+        mel_norm: str | None = "slaney",
+        normalized: bool = False,
+    ) -> None:
+        super().__init__()
+        if isinstance(pad_wav, str):
+            window = pad_wav
+        check_framing(n_fft, hop_length, win_length)
+        check_positive("spec_gain", spec_gain)
+        if power is not None:
+            check_positive("power", power)
+        self.n_fft, self.hop_length, self.win_length = n_fft, hop_length, win_length
+        self.pad_wav, self.normalized, self.power = bool(pad_wav) and not isinstance(pad_wav, str), normalized, power
+        self.sample_rate, self.mel_fmin, self.mel_fmax, self.n_mels = sample_rate, mel_fmin, mel_fmax, n_mels
+        self.use_mel, self.use_htk, self.mel_norm = use_mel, use_htk, mel_norm
+        self.do_amp_to_db, self.spec_gain = do_amp_to_db, spec_gain
+        self._register_table("window", design_named_window(window, win_length))
+        if use_mel:
+            bank = design_frame_bank(
+                n_fft, sample_rate, mel_fmin, mel_fmax, n_mels, mel_norm, "htk" if use_htk else "slaney"
+            )
+            self._register_table("mel_basis", bank.T.contiguous(), persistent=False)
+        else:
+            self.mel_basis = None
+
+    def _outer_edge(self) -> int:
+        return choose_edges(self.n_fft, self.hop_length, False, "reflect", "same" if self.pad_wav else None).width
+
+    def _resolution(self, x: Tensor) -> Resolution:
+        """What a loss measures with this transform."""
+        if self.pad_wav or self.normalized or self.power is not None or self.do_amp_to_db:
+            raise NotImplementedError("the losses take no pad_wav, normalized, power or do_amp_to_db in their stft")
+        bank = loss_table(x, "mel_basis", self.mel_basis).T if self.mel_basis is not None else None
+        return Resolution(
+            self.n_fft, self.hop_length, loss_table(x, "window", self.window), _POWER_FLOOR, False, bank=bank
+        )
+
+    def output_lengths(self, lengths: Tensor) -> Tensor:
+        """The frames of clips that have these numbers of samples."""
+        edges = Edges(self.n_fft // 2 + self._outer_edge())
+        return count_each_frames(counts(lengths), self.n_fft, self.hop_length, edges)
+
+    def forward(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """Transform ``(..., time)`` into ``(..., freq, time)``. ``(batch, 1, time)`` loses its channel axis."""
+        check_waveform("x", x)
+        check_length("x", x.shape[-1], 1)
+        window, lengths = table_for("x", x, "window", self.window), item_lengths("x", x, lengths)
+        resolution = Resolution(
+            self.n_fft, self.hop_length, window * self.n_fft**-0.5 if self.normalized else window, _POWER_FLOOR, False
+        )
+        samples, edge = widen(x[:, 0] if x.dim() == 3 and x.shape[1] == 1 else x), self._outer_edge()
+        if edge > 0:
+            samples = padded.pad(samples, edge, edge, "reflect", lengths)
+        levels = magnitudes(spectrum(samples, resolution, None if lengths is None else lengths + 2 * edge), resolution)
+        if self.power is not None:
+            levels = levels**self.power
+        if self.mel_basis is not None:
+            levels = apply_bank(levels, self.mel_basis.T, "x", "mel_basis")
+        if self.do_amp_to_db:
+            levels = (self.spec_gain * levels.clamp_min(1e-5)).log()
+        return padded.keep(levels, None if lengths is None else self.output_lengths(lengths))
+
+
+def _terms(transforms: Sequence[Any], y_hat: Tensor, y: Tensor, lengths: Tensor | None, w_sc: float = 1.0) -> Terms:
+    """The means over the resolutions."""
+    signals = waveforms("y_hat", y_hat, "y", y, lengths)
+    resolutions = [each._resolution(signals.estimate) for each in transforms]
+    terms = reduced_terms(signals, resolutions, Objective((w_sc, 1.0, 0.0, 0.0)))
+    return {name: term.mean() for name, term in terms.items()}
+
+
+class STFTLoss(nn.Module):
+    """The distance of the log magnitudes, and then spectral convergence, of the :class:`TorchSTFT` that is ``stft``.
+
+    Args:
+        n_fft: Samples in a frame.
+        hop_length: Samples from one frame to the next.
+        win_length: Samples in the window.
+
+    Example:
+        >>> y = torch.randn(2, 8000)
+        >>> [round(float(term), 3) for term in STFTLoss(1024, 256, 1024)(2 * y, y)]
+        [0.693, 1.0]
+    """
+
+    def __init__(self, n_fft: int, hop_length: int, win_length: int) -> None:
+        super().__init__()
+        self.n_fft, self.hop_length, self.win_length = n_fft, hop_length, win_length
+        self.stft = TorchSTFT(n_fft, hop_length, win_length)
+
+    def forward(self, y_hat: Tensor, y: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Compare an estimate ``y_hat`` with a target ``y``, ``(..., time)``."""
+        terms = _terms([self.stft], y_hat, y, lengths)
+        return terms["log_mag"], terms["sc"]
+
+
+class MultiScaleSTFTLoss(nn.Module):
+    """The two terms of :class:`STFTLoss`, each averaged over the resolutions in ``loss_funcs``.
+
+    Args:
+        n_ffts: Samples in a frame, for each resolution.
+        hop_lengths: Samples from one frame to the next, for each.
+        win_lengths: Samples in the window, for each.
+
+    Example:
+        >>> y = torch.randn(2, 8000)
+        >>> [round(float(term), 3) for term in MultiScaleSTFTLoss()(2 * y, y)]
+        [0.693, 1.0]
+    """
+
+    def __init__(
+        self,
+        n_ffts: Sequence[int] = (1024, 2048, 512),
+        hop_lengths: Sequence[int] = (120, 240, 50),
+        win_lengths: Sequence[int] = (600, 1200, 240),
+    ) -> None:
+        super().__init__()
+        sizes = one_each("n_ffts", n_ffts)
+        hops, windows = (
+            one_each("hop_lengths", hop_lengths, len(sizes)),
+            one_each("win_lengths", win_lengths, len(sizes)),
+        )
+        self.loss_funcs = nn.ModuleList(map(STFTLoss, sizes, hops, windows))
+
+    def forward(self, y_hat: Tensor, y: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Compare an estimate ``y_hat`` with a target ``y``, ``(..., time)``."""
+        terms = _terms([loss.stft for loss in self.loss_funcs], y_hat, y, lengths)
+        return terms["log_mag"], terms["sc"]
+
+
+class MultiScaleSubbandSTFTLoss(MultiScaleSTFTLoss):
+    """:class:`MultiScaleSTFTLoss` for signals ``(batch, band, time)`` that are already split into bands.
+
+    Example:
+        >>> y = sonograd.transforms.PQMF().analysis(torch.randn(2, 1, 8000))
+        >>> loss = MultiScaleSubbandSTFTLoss([384, 683, 171], [30, 60, 10], [150, 300, 60])
+        >>> [round(float(term), 3) for term in loss(2 * y, y)]
+        [0.693, 1.0]
+    """
+
+
+class L1SpecLoss(nn.Module):
+    """The mean absolute difference of the natural logarithms of two mel spectrograms. An empty band adds zero.
+
+    Args:
+        sample_rate: Samples per second.
+        n_fft: Samples in a frame.
+        hop_length: Samples from one frame to the next.
+        win_length: Samples in the window.
+        mel_fmin: Where the lowest band begins; by default at 0 Hz.
+        mel_fmax: Where the highest ends; by default at the Nyquist frequency.
+        n_mels: The number of bands; by default 80.
+        use_mel: If false, the bins are compared as they are.
+
+    Example:
+        >>> y = torch.randn(2, 8000)
+        >>> L1SpecLoss(22050, 1024, 256, 1024)(2 * y, y)
+        tensor(0.6931)
+    """
+
+    def __init__(
+        self,
+        sample_rate: int,
+        n_fft: int,
+        hop_length: int,
+        win_length: int,
+        mel_fmin: float | None = None,
+        mel_fmax: float | None = None,
+        n_mels: int | None = None,
+        use_mel: bool = True,
+    ) -> None:
+        super().__init__()
+        self.use_mel = use_mel
+        bands: dict[str, Any] = {
+            "mel_fmin": mel_fmin or 0,
+            "mel_fmax": mel_fmax,
+            "n_mels": 80 if n_mels is None else n_mels,
+        }
+        self.stft = TorchSTFT(n_fft, hop_length, win_length, sample_rate=sample_rate, use_mel=use_mel, **bands)
+
+    def forward(self, y_hat: Tensor, y: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """Compare an estimate ``y_hat`` with a target ``y``, ``(..., time)``."""
+        return _terms([self.stft], y_hat, y, lengths, w_sc=0.0)["log_mag"]

@@ -1,0 +1,76 @@
+"""Critically sampled filter banks: a few wide bands by PQMF, and many narrow ones by the MDCT."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from sonograd._core.checks import check_bins, check_choice, check_floating, check_waveform
+from sonograd._core.framing import fit_length, overlap_add, pad
+from sonograd._core.precision import matmul, restore, widen, widest_dtype
+from sonograd._core.stft import check_length, fft
+from sonograd._core.tables import table_for
+
+
+def split_bands(waveform: Tensor, filters: Tensor) -> Tensor:
+    """Correlate ``(..., 1, time)`` with centred ``filters`` ``(band, tap)``, and keep one sample in every ``band``."""
+    check_waveform("x", waveform)
+    if waveform.dim() < 2 or waveform.shape[-2] != 1:
+        raise ValueError(f"x must have the shape (..., 1, time), but got {list(waveform.shape)}")
+    filters = table_for("x", waveform, "analysis_filter", filters)
+    n_bands, size = filters.shape[0], filters.shape[1]
+    check_length("x", waveform.shape[-1], n_bands)
+    frames = pad(widen(waveform[..., 0, :]), size // 2, size // 2 - (n_bands - 1), "constant").unfold(-1, size, n_bands)
+    return restore(matmul(frames, filters.T).transpose(-1, -2), waveform).contiguous()
+
+
+def join_bands(bands: Tensor, filters: Tensor) -> Tensor:
+    """Put zeros between the samples of ``(..., band, time)``, correlate with ``filters``, and add the bands up."""
+    check_waveform("x", bands)
+    filters = table_for("x", bands, "synthesis_filter", filters)
+    n_bands, size = filters.shape[0], filters.shape[1]
+    check_bins("x", bands, n_bands, "to match subbands")
+    check_length("x", bands.shape[-1], 1)
+    summed = overlap_add(matmul(widen(bands).transpose(-1, -2), n_bands * filters.flip(1)), n_bands)
+    return restore(fit_length(summed[..., None, size // 2 :], n_bands * bands.shape[-1]), bands)
+
+
+def mdct_edge(frame_len: int, padding: str) -> int:
+    """The zeros at each end."""
+    check_choice("padding", padding, ["same", "center"])
+    return frame_len // (2 if padding == "center" else 4)
+
+
+def _twiddles(window: Tensor) -> tuple[Tensor, Tensor]:
+    """Factors for the samples and for the bins, between which a Fourier transform of a frame becomes the MDCT.
+
+    With ``M`` bins and ``c = (M + 1) / 2``, the angle ``pi (n + c) (k + 1/2) / M`` is the transform's own ``pi n k /
+    M``, plus a part that depends on ``n`` alone and one that depends on ``k`` alone.
+    """
+    n_bins = window.shape[0] // 2
+    steps = torch.arange(2 * n_bins, dtype=widest_dtype(window.device), device=window.device)
+    angles = torch.cat([steps / 2, (steps[:n_bins] + 0.5) * ((n_bins + 1) / 2)]) * (-math.pi / n_bins)
+    turns = torch.complex(angles.cos().to(window.dtype), angles.sin().to(window.dtype))
+    return turns[: 2 * n_bins] * (window * math.sqrt(2 / n_bins)), turns[2 * n_bins :]
+
+
+def mdct(waveform: Tensor, window: Tensor, padding: str) -> Tensor:
+    """Transform ``(..., time)`` into ``(..., bin, frame)``."""
+    check_waveform("waveform", waveform)
+    size, edge = window.shape[0], mdct_edge(window.shape[0], padding)
+    check_length("waveform", waveform.shape[-1], size - 2 * edge)
+    of_samples, of_bins = _twiddles(table_for("waveform", waveform, "window", window))
+    frames = pad(widen(waveform), edge, edge, "constant").unfold(-1, size, size // 2)
+    return (fft(frames * of_samples, onesided=False)[..., : size // 2] * of_bins).real.transpose(-1, -2).contiguous()
+
+
+def inverse_mdct(coefficients: Tensor, window: Tensor, padding: str) -> Tensor:
+    """The transpose of :func:`mdct`, which is its inverse wherever two frames overlap."""
+    size, edge = window.shape[0], mdct_edge(window.shape[0], padding)
+    check_bins("coefficients", coefficients, size // 2, f"for frame_len={size}")
+    check_floating("coefficients", coefficients)
+    check_length("coefficients", coefficients.shape[-1], 1, "frames")
+    of_samples, of_bins = _twiddles(table_for("coefficients", coefficients, "window", window))
+    spectra = fit_length(widen(coefficients).transpose(-1, -2) * of_bins, size)
+    summed = overlap_add((fft(spectra, onesided=False) * of_samples).real, size // 2)
+    return restore(summed[..., edge : summed.shape[-1] - edge], coefficients)

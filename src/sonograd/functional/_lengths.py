@@ -1,0 +1,55 @@
+"""Checks of the ``lengths`` of a padded batch."""
+
+import torch
+from torch import Tensor
+
+from sonograd._core.checks import check_integers, check_same_device
+from sonograd._core.tables import brought_to
+from sonograd._kernels import dispatch
+
+
+def can_read(x: Tensor) -> bool:
+    """Whether the values of ``x`` can be checked."""
+    if torch.jit.is_scripting():
+        return not x.is_meta
+    return dispatch.can_read(x)
+
+
+def is_outside(name: str, values: Tensor, least: int, most: int, refuse: bool) -> Tensor:
+    """Which ``values`` are not from ``least`` to ``most``. To ``refuse`` them is to raise, where they can be read."""
+    outside = (values < least) | (values > most)
+    if refuse and can_read(values) and bool(outside.any()):
+        raise ValueError(f"{name} must be from {least} to {most}, but got {int(values[outside][0])}")
+    return outside
+
+
+def counts(lengths: Tensor) -> Tensor:
+    """``lengths`` as int64. Outside TorchScript, plain integers and sequences of them will do."""
+    if not torch.jit.is_scripting():  # noqa: SIM102
+        if isinstance(lengths, (int, list, tuple)):
+            lengths = torch.tensor(lengths, device="cpu")
+    check_integers("lengths", lengths)
+    return lengths.long()
+
+
+def item_lengths(
+    name: str, x: Tensor, lengths: Tensor | None, item_dims: int = 1, dim: int = -1, least: int = 0
+) -> Tensor | None:
+    """``lengths`` checked against ``dim`` of ``x``, whose items have at least ``item_dims`` axes, and put beside it.
+
+    Like indices, they may come from the CPU. Only there are their values checked; elsewhere they are clamped.
+    """
+    if lengths is None:
+        return None
+    lengths = counts(lengths)
+    if x.dim() <= item_dims:
+        raise ValueError(f"with lengths, {name} must have a batch axis in front, but got the shape {list(x.shape)}")
+    if lengths.dim() != 1 or lengths.shape[0] != x.shape[0]:
+        raise ValueError(
+            f"lengths must have the shape [{x.shape[0]}], one for each item, but got {list(lengths.shape)}"
+        )
+    if lengths.is_cpu:
+        is_outside("lengths", lengths, least, x.shape[dim], refuse=True)
+    else:
+        check_same_device(name, x, "lengths", lengths)
+    return brought_to(x, lengths.clamp(least, x.shape[dim]))

@@ -1,0 +1,82 @@
+"""What every loss does with its arguments, and with its values at the end."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from sonograd._core import padded
+from sonograd._core.checks import check_alike, check_choice, check_number, check_waveform
+from sonograd._core.framing import as_rows
+from sonograd._core.precision import working_dtype
+from sonograd._core.stft import check_length
+from sonograd.functional._lengths import item_lengths
+
+
+class Signals(NamedTuple):
+    """The two waveforms of a loss as ``(row, time)``, checked and in one working precision."""
+
+    estimate: Tensor
+    target: Tensor
+    #: The samples of each row, if the batch is padded.
+    lengths: Tensor | None
+    #: The axes that the rows came from.
+    leading: tuple[int, ...]
+
+
+def check_reduction(reduction: str) -> None:
+    """Require one of PyTorch's reductions."""
+    check_choice("reduction", reduction, ["mean", "sum", "none"])
+
+
+def check_distance(name: str, distance: str) -> None:
+    """Require absolute or squared differences."""
+    check_choice(name, distance, ["L1", "L2"])
+
+
+def check_weight(name: str, weight: float) -> None:
+    """Require a number, or a tensor, which may be learned."""
+    if not isinstance(weight, Tensor):
+        check_number(name, weight)
+
+
+def widened(name: str, x: Tensor, other_name: str, other: Tensor) -> tuple[Tensor, Tensor]:
+    """The two arguments of a loss, checked and in one working precision."""
+    check_alike(name, x, other_name, other)
+    dtype = working_dtype(torch.promote_types(x.dtype, other.dtype))
+    return x.to(dtype), other.to(dtype)
+
+
+def waveforms(name: str, x: Tensor, other_name: str, other: Tensor, lengths: Tensor | None, least: int = 1) -> Signals:
+    """The arguments of a loss on waveforms of at least ``least`` samples."""
+    check_waveform(name, x)
+    check_waveform(other_name, other)
+    check_length(name, x.shape[-1], least)
+    x, other = widened(name, x, other_name, other)
+    lengths = item_lengths(name, x, lengths, least=least)
+    of_rows = None if lengths is None else padded.row_lengths(x, lengths)
+    return Signals(as_rows(x), as_rows(other), of_rows, tuple(x.shape[:-1]))
+
+
+def mean(x: Tensor, dim: int) -> Tensor:
+    """The mean along ``dim``. That of nothing is zero, so that an empty batch leaves a model alone."""
+    return padded.mean(x, None, dim).squeeze(dim)
+
+
+def reduced(of_rows: Tensor, leading: tuple[int, ...], reduction: str) -> Tensor:
+    """The losses of the rows, under one of PyTorch's reductions."""
+    if reduction == "none":
+        return of_rows.reshape(leading)
+    return mean(of_rows, 0) if reduction == "mean" else of_rows.sum()
+
+
+def one_each(name: str, values: Iterable[Any], count: int | None = None) -> list[Any]:
+    """``values`` as a list, with an entry for each of ``count`` resolutions."""
+    if not isinstance(values, Iterable):
+        raise TypeError(f"{name} must be a sequence with one entry for each resolution, but got {values!r}")
+    entries = list(values)
+    if not entries or count not in (None, len(entries)):
+        wanted = count or "one or more"
+        raise ValueError(f"{name} must have one entry for each of {wanted} resolutions, but got {entries}")
+    return entries

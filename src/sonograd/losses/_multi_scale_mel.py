@@ -1,0 +1,162 @@
+"""The spectral loss of neural codecs."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from torch import Tensor, nn
+
+from sonograd._core import safe
+from sonograd._core.checks import check_integer, check_non_negative
+from sonograd._core.stft import Edges, check_framing, choose_edges, least_length
+from sonograd._core.tables import TableModule, loss_table
+from sonograd._design.mel import design_frame_bank
+from sonograd._design.windows import design_named_window
+from sonograd._kernels.stft_loss import moments
+from sonograd._kernels.stft_loss.reference import Resolution
+from sonograd.losses._arguments import check_distance, check_reduction, check_weight, one_each, reduced, waveforms
+
+
+class _Scale(TableModule):
+    """The tables of one resolution. They follow from the settings, so a checkpoint leaves them out."""
+
+    window: Tensor
+    fb: Tensor | None
+
+    def __init__(self, hop_length: int, edges: Edges, window: Tensor, bank: Tensor | None) -> None:
+        super().__init__()
+        self.n_fft, self.hop_length, self.edges = len(window), hop_length, edges
+        self._register_table("window", window, persistent=False)
+        if bank is None:
+            self.fb = None
+        else:
+            self._register_table("fb", bank, persistent=False)
+
+
+def _for_each(name: str, value: Any, count: int) -> list[Any]:
+    return one_each(name, value, count) if isinstance(value, Iterable) else [value] * count
+
+
+class MultiScaleMelLoss(nn.Module):
+    """A sum, over several frame sizes, of distances between mel spectrograms and between their logarithms.
+
+    With ``X`` and ``Y`` the bands of the estimate and the target, and ``f(X) = log10(max(X, log_floor) + log_offset)``,
+    each scale adds ``w_log_mag * distance(f(X), f(Y)) + w_lin_mag * distance(X, Y)``. A band that holds no bin adds
+    zero, and one below ``log_floor`` passes no gradient through the logarithm. The defaults are the seven scales of DAC
+    and BigVGAN v2; :func:`sonograd.presets.dac_stft_loss` and :func:`sonograd.presets.audiocraft_mel_loss` are other
+    settings. No item depends on another.
+
+    Where an argument says "each", it takes one value for all scales, or a sequence with one for each.
+
+    Args:
+        sample_rate: Samples per second. It may be ``None`` if no scale has bands.
+        fft_sizes: Samples in a frame and its window, for each scale.
+        n_mels: The bands of each, or ``None`` to compare its bins as they are.
+        hop_sizes: Samples from one frame to the next, for each; by default a quarter of the frame.
+        window: The name of one of PyTorch's window functions.
+        padding: ``None`` centres the frames; for the others, see :class:`sonograd.transforms.Spectrogram`.
+        normalized: Divide the transform by the window's Euclidean norm.
+        power: 1 to gather magnitudes, or 2 for powers.
+        f_min: Where the lowest band of each begins, in Hz.
+        f_max: Where the highest ends; by default at the Nyquist frequency.
+        norm: ``"slaney"`` gives each band an area of 1, and ``None`` a height of 1.
+        mel_scale: ``"slaney"`` or ``"htk"``.
+        w_log_mag: The weight of the logarithms, for each.
+        w_lin_mag: The weight of the bands themselves, for each.
+        log_floor: See above. It counts as at least 1e-30.
+        log_offset: See above.
+        log_distance: ``"L1"`` for the mean absolute difference of the logarithms, ``"L2"`` for the mean squared one.
+        lin_distance: The same for the bands.
+        reduction: ``"mean"`` or ``"sum"`` over all channels of all items, or ``"none"`` for the leading shape.
+
+    Example:
+        >>> target = torch.randn(4, 1, 8000)
+        >>> MultiScaleMelLoss(16000, [512, 2048], n_mels=40)(10 * target, target)
+        tensor(2.)
+    """
+
+    def __init__(
+        self,
+        sample_rate: int | None,
+        fft_sizes: Sequence[int] = (32, 64, 128, 256, 512, 1024, 2048),
+        n_mels: int | Sequence[int | None] | None = (5, 10, 20, 40, 80, 160, 320),
+        *,
+        hop_sizes: int | Sequence[int] | None = None,
+        window: str = "hann_window",
+        padding: str | None = None,
+        normalized: bool = False,
+        power: float = 1.0,
+        f_min: float | Sequence[float] = 0.0,
+        f_max: float | Sequence[float | None] | None = None,
+        norm: str | None = "slaney",
+        mel_scale: str = "slaney",
+        w_log_mag: float | Sequence[float] = 1.0,
+        w_lin_mag: float | Sequence[float] = 0.0,
+        log_floor: float = 1e-5,
+        log_offset: float = 0.0,
+        log_distance: str = "L1",
+        lin_distance: str = "L1",
+        reduction: str = "mean",
+    ) -> None:
+        super().__init__()
+        if power not in (1, 2):
+            raise ValueError(f"power must be 1 or 2, but got {power}")
+        check_non_negative("log_floor", log_floor)
+        check_non_negative("log_offset", log_offset)
+        check_distance("log_distance", log_distance)
+        check_distance("lin_distance", lin_distance)
+        check_reduction(reduction)
+        self.sample_rate, self.fft_sizes = sample_rate, one_each("fft_sizes", fft_sizes)
+        self.padding, self.power, self.reduction = padding, power, reduction
+        self.log_floor, self.log_offset = log_floor, log_offset
+        self.log_distance, self.lin_distance = log_distance, lin_distance
+
+        count = len(self.fft_sizes)
+        self.w_log_mag, self.w_lin_mag = (
+            _for_each("w_log_mag", w_log_mag, count),
+            _for_each("w_lin_mag", w_lin_mag, count),
+        )
+        for log_weight, lin_weight in zip(self.w_log_mag, self.w_lin_mag, strict=True):
+            check_weight("w_log_mag", log_weight)
+            check_weight("w_lin_mag", lin_weight)
+
+        self.scales, self._least = nn.ModuleList(), 1
+        settings = {"hop_sizes": hop_sizes, "n_mels": n_mels, "f_min": f_min, "f_max": f_max}
+        columns = (_for_each(name, value, count) for name, value in settings.items())
+        for n_fft, hop, n_bands, low, high in zip(self.fft_sizes, *columns, strict=True):
+            check_integer("fft_sizes", n_fft)
+            hop = max(n_fft // 4, 1) if hop is None else hop
+            check_framing(n_fft, hop, n_fft, hop_name="hop_sizes")
+            edges = choose_edges(n_fft, hop, True, "reflect", padding)
+            self._least = max(self._least, least_length(n_fft, hop, edges))
+            taper = design_named_window(window, n_fft)
+            bank = (
+                None if n_bands is None else design_frame_bank(n_fft, sample_rate, low, high, n_bands, norm, mel_scale)
+            )
+            self.scales.append(_Scale(hop, edges, taper / taper.norm() if normalized else taper, bank))
+
+    def _resolution(self, scale: Any, x: Tensor) -> Resolution:
+        return Resolution(
+            scale.n_fft,
+            scale.hop_length,
+            loss_table(x, "window", scale.window),
+            power_floor=safe.floor(),
+            squared=self.log_distance == "L2",
+            log_floor=max(self.log_floor, safe.floor()),
+            log_offset=self.log_offset,
+            bank=None if scale.fb is None else loss_table(x, "fb", scale.fb),
+            use_power=self.power == 2,
+            edges=None if self.padding is None else scale.edges,
+        )
+
+    def forward(self, input: Tensor, target: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """Compare an estimate with a target, ``(..., time)``, for a padded batch up to each item's ``lengths``."""
+        x, y, ends, leading = waveforms("input", input, "target", target, lengths, self._least)
+        statistics = moments(x, y, [self._resolution(scale, x) for scale in self.scales], ends)
+        logs = statistics[..., 2] / math.log(10) ** (2 if self.log_distance == "L2" else 1)
+        bands = statistics[..., 0 if self.lin_distance == "L2" else 3]
+        first, *rest = (
+            log_weight * log + lin_weight * lin
+            for log_weight, log, lin_weight, lin in zip(self.w_log_mag, logs, self.w_lin_mag, bands, strict=True)
+        )
+        return reduced(sum(rest, first), leading, self.reduction)

@@ -1,0 +1,122 @@
+"""The STFT loss at resolutions that keep changing."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+
+from sonograd._core.checks import check_integer, check_positive, check_range, check_waveform
+from sonograd._core.stft import check_length
+from sonograd._design.windows import check_window_name
+from sonograd.losses._multi_resolution import mean_of
+from sonograd.losses._stft import STFTLoss
+
+
+class RandomResolutionSTFTLoss(nn.Module):
+    """The mean of :class:`STFTLoss` over resolutions that it draws anew as it is called.
+
+    As in auraloss, the draws come from NumPy's global generator, and the current losses are in ``stft_losses``. They
+    are no part of a checkpoint. Since it builds modules as it goes, it does not compile as one graph.
+
+    Args:
+        resolutions: How many to use at a time.
+        min_fft_size: The least frame, rounded down to a power of two.
+        max_fft_size: Frames are powers of two of at most half this. The input must be longer than this.
+        min_hop_size: The least hop, as a fraction of the frame.
+        max_hop_size: The greatest.
+        windows: The names to draw a window from. It covers all, half or a quarter of the frame.
+        w_sc: The weight of spectral convergence.
+        w_log_mag: The weight of the log magnitudes.
+        w_lin_mag: The weight of the linear magnitudes.
+        w_phs: The weight of the phases.
+        sample_rate: Samples per second; needed for a ``scale``.
+        scale: ``"mel"`` or ``"chroma"``.
+        n_mels: The number of those bands.
+        randomize_rate: Draw on every so many calls.
+        **kwargs: Further arguments of :class:`STFTLoss`.
+
+    Example:
+        >>> target = torch.randn(4, 8000)
+        >>> RandomResolutionSTFTLoss(max_fft_size=4096, w_log_mag=0.0)(2 * target, target)
+        tensor(1.)
+    """
+
+    def __init__(
+        self,
+        resolutions: int = 3,
+        min_fft_size: int = 16,
+        max_fft_size: int = 32768,
+        min_hop_size: float = 0.1,
+        max_hop_size: float = 1.0,
+        windows: Sequence[str] = [
+            "hann_window",
+            "bartlett_window",
+            "blackman_window",
+            "hamming_window",
+            "kaiser_window",
+        ],
+        w_sc: float = 1.0,
+        w_log_mag: float = 1.0,
+        w_lin_mag: float = 0.0,
+        w_phs: float = 0.0,
+        sample_rate: float | None = None,
+        scale: str | None = None,
+        n_mels: int | None = None,
+        randomize_rate: int = 1,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__()
+        check_integer("resolutions", resolutions)
+        check_integer("min_fft_size", min_fft_size, 4)
+        check_integer("max_fft_size", max_fft_size, 2 << int(math.log2(min_fft_size)))
+        check_positive("max_hop_size", max_hop_size)
+        check_range("min_hop_size", min_hop_size, 0, max_hop_size)
+        check_integer("randomize_rate", randomize_rate)
+        if len(windows) == 0:
+            raise ValueError(f"windows must hold at least one name, but got {windows}")
+        for name in windows:
+            check_window_name(name)
+        self.resolutions, self.randomize_rate, self.windows = resolutions, randomize_rate, list(windows)
+        self.min_fft_size, self.max_fft_size = min_fft_size, max_fft_size
+        self.min_hop_size, self.max_hop_size = min_hop_size, max_hop_size
+        self.w_sc, self.w_log_mag, self.w_lin_mag, self.w_phs = w_sc, w_log_mag, w_lin_mag, w_phs
+        self.sample_rate, self.scale, self.n_mels = sample_rate, scale, n_mels
+        self._options = kwargs
+        self.nforwards = 0
+        self.randomize_losses()
+
+    def _draw(self) -> STFTLoss:
+        size = 1 << int(np.random.randint(int(math.log2(self.min_fft_size)), int(math.log2(self.max_fft_size))))
+        hop = max(int(size * np.random.uniform(self.min_hop_size, self.max_hop_size)), 1)
+        covered, window = size >> int(np.random.randint(3)), self.windows[np.random.randint(len(self.windows))]
+        weights = self.w_sc, self.w_log_mag, self.w_lin_mag, self.w_phs
+        loss = STFTLoss(
+            size, hop, covered, window, *weights, self.sample_rate, self.scale, self.n_mels, **self._options
+        )
+        for part in loss.modules():
+            part._non_persistent_buffers_set.update(part._buffers)
+        return loss
+
+    def randomize_losses(self) -> None:
+        """Draw new resolutions, whose tables go where the old ones were."""
+        old = next(self.buffers(), None)
+        self.stft_losses = nn.ModuleList(self._draw() for _ in range(self.resolutions))
+        if old is not None:
+            self.stft_losses.to(old.device, old.dtype)
+
+    def forward(self, input: Tensor, target: Tensor, lengths: Tensor | None = None) -> Any:
+        """Compare an estimate with a target, ``(..., time)``. A padded batch's ``lengths`` imply ``per_item``."""
+        check_waveform("input", input)
+        check_length("input", input.shape[-1], self.max_fft_size + 1)
+        if self.nforwards % self.randomize_rate == 0:
+            self.randomize_losses()
+        self.nforwards += 1
+        return mean_of(list(self.stft_losses), ("input", input), ("target", target), lengths)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
+        # auraloss saves the banks of whatever it drew last.
+        for key in [key for key in state_dict if key.startswith(f"{prefix}stft_losses.")]:
+            del state_dict[key]
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)

@@ -1,0 +1,30 @@
+"""The filter behind ``perceptual_weighting``."""
+
+from torch import Tensor, nn
+
+from sonograd._core import padded
+from sonograd._core.convolution import convolve
+from sonograd._core.tables import TableModule, loss_table
+from sonograd._design.weighting import design_a_weighting
+
+
+class _Taps(TableModule):
+    weight: Tensor
+
+    def __init__(self, taps: Tensor) -> None:
+        super().__init__()
+        self._register_table("weight", taps[None, None])
+
+
+class FIRFilter(nn.Module):
+    """A-weighting without delay. As in auraloss's checkpoints, its taps are ``fir.weight``, ``(1, 1, tap)``."""
+
+    def __init__(self, sample_rate: float) -> None:
+        super().__init__()
+        self.fir = _Taps(design_a_weighting(sample_rate, 101))
+
+    def forward(self, input: Tensor, target: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Filter both signals, for which anything past ``lengths`` counts as zero."""
+        taps = loss_table(input, "weight", self.fir.weight).flatten().flip(0)
+        x, y = (convolve(padded.keep(each, lengths), taps, len(taps) // 2, each.shape[-1]) for each in (input, target))
+        return x, y

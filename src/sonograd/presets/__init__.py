@@ -1,0 +1,31 @@
+"""The front ends and losses of well-known models, as settings of the general pieces.
+
+A front end turns ``(..., time)`` into ``(..., n_mels, frame)``. It also takes the ``lengths`` of a padded batch, and
+has ``output_lengths``. A loss takes an estimate, a target and, optionally, ``lengths``.
+"""
+
+from sonograd.presets._losses import (
+    audiocraft_mel_loss,
+    audiocraft_stft_loss,
+    dac_mel_loss,
+    dac_stft_loss,
+    pwg_stft_loss,
+)
+from sonograd.presets._recognition import nemo_mel, whisper_mel
+from sonograd.presets._vocoders import audiocraft_mel, bigvgan_mel, hifigan_mel, pwg_mel, vits_mel, vocos_mel
+
+__all__ = [
+    "audiocraft_mel",
+    "audiocraft_mel_loss",
+    "audiocraft_stft_loss",
+    "bigvgan_mel",
+    "dac_mel_loss",
+    "dac_stft_loss",
+    "hifigan_mel",
+    "nemo_mel",
+    "pwg_mel",
+    "pwg_stft_loss",
+    "vits_mel",
+    "vocos_mel",
+    "whisper_mel",
+]

@@ -1,0 +1,61 @@
+"""The front end of which the presets are settings."""
+
+import math
+from typing import NamedTuple
+
+from torch import Tensor, nn
+
+from sonograd._core import padded
+from sonograd.functional._lengths import item_lengths
+from sonograd.transforms import MelSpectrogram
+
+
+class Guard(NamedTuple):
+    """What keeps a root or a logarithm away from zero: ``max(x, floor) + offset``."""
+
+    floor: float = 0.0
+    offset: float = 0.0
+
+    def apply(self, x: Tensor) -> Tensor:
+        """The guarded values. Below the floor their gradient is zero."""
+        x = x.clamp_min(self.floor) if self.floor else x
+        return x + self.offset if self.offset else x
+
+
+class LogMel(nn.Module):
+    """The logarithm of a mel spectrogram, whose two parts it holds as ``spectrogram`` and ``mel_scale``.
+
+    Args:
+        mel: The spectrogram and its bands.
+        log_guard: What comes before the logarithm.
+        base: The logarithm's base.
+        root_guard: If given, ``mel`` has ``power=2``, and the bands gather the roots of the guarded powers.
+    """
+
+    def __init__(
+        self, mel: MelSpectrogram, log_guard: Guard, base: float = math.e, root_guard: Guard | None = None
+    ) -> None:
+        super().__init__()
+        self.spectrogram, self.mel_scale = mel.spectrogram, mel.mel_scale
+        self.sample_rate, self.n_mels = mel.sample_rate, mel.n_mels
+        self.n_fft, self.win_length, self.hop_length = mel.n_fft, mel.win_length, mel.hop_length
+        self._log_guard, self._base, self._root_guard = log_guard, base, root_guard
+
+    def output_lengths(self, lengths: Tensor) -> Tensor:
+        """The frames of clips that have these numbers of samples."""
+        return self.spectrogram.output_lengths(lengths)
+
+    def _log_bands(self, waveform: Tensor, lengths: Tensor | None) -> Tensor:
+        bins = self.spectrogram(waveform, lengths)
+        if self._root_guard is not None:
+            bins = self._root_guard.apply(bins).sqrt()
+        logs = self._log_guard.apply(self.mel_scale(bins)).log()
+        return logs if self._base == math.e else logs / math.log(self._base)
+
+    def _frames(self, waveform: Tensor, lengths: Tensor | None) -> Tensor | None:
+        lengths = item_lengths("waveform", waveform, lengths)
+        return None if lengths is None else self.output_lengths(lengths)
+
+    def forward(self, waveform: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """Transform ``(..., time)`` into ``(..., n_mels, time)``, for a padded batch up to each item's ``lengths``."""
+        return padded.keep(self._log_bands(waveform, lengths), self._frames(waveform, lengths))

@@ -1,0 +1,145 @@
+"""The front ends of speech recognisers, which look at the whole clip."""
+
+import torch
+from torch import Tensor
+
+from sonograd._core import padded, safe
+from sonograd._core.checks import check_choice, check_integer, check_non_negative, check_waveform
+from sonograd._core.convolution import next_power_of_2
+from sonograd._core.framing import fit_length
+from sonograd._core.precision import widen
+from sonograd._core.stft import check_length
+from sonograd.functional import amplitude_to_DB, preemphasis
+from sonograd.functional._lengths import counts, item_lengths
+from sonograd.presets._log_mel import Guard, LogMel
+from sonograd.transforms import MelSpectrogram
+
+
+class _WholeHops(LogMel):
+    """A front end that drops the last of its centred frames."""
+
+    def output_lengths(self, lengths: Tensor) -> Tensor:
+        """The frames of clips that have these numbers of samples."""
+        return counts(lengths) // self.hop_length
+
+
+class _Whisper(_WholeHops):
+    def forward(self, waveform: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """Transform ``(..., time)`` into ``(..., n_mels, time)``, for a padded batch up to each item's ``lengths``."""
+        bands = self.mel_scale(self.spectrogram(waveform, lengths))[..., : waveform.shape[-1] // self.hop_length]
+        # (log10 + 4) / 4, on which scale eight decades are 2.
+        return amplitude_to_DB(bands, 0.25, self._log_guard.floor, -4.0, 2.0, True, self._frames(waveform, lengths))
+
+
+def whisper_mel(n_mels: int = 80, *, sample_rate: int = 16000, n_fft: int = 400, hop_length: int = 160) -> LogMel:
+    """Whisper's ``log_mel_spectrogram`` (openai/whisper c0d2f62). ``large-v3`` and ``turbo`` have 128 bands.
+
+    With ``L = log10 max(B P, 1e-10)`` for Slaney's bands, it is ``(max(L, peak - 8) + 4) / 4``, in ``time // 160``
+    frames. The peak is that of each clip, where the original takes one for the whole batch. The model wants 30 seconds,
+    so first fill the clip up with zeros to 480,000 samples.
+
+    Example:
+        >>> whisper_mel()(torch.randn(2, 480000)).shape
+        torch.Size([2, 80, 3000])
+    """
+    mel = MelSpectrogram(sample_rate, n_fft, hop_length=hop_length, n_mels=n_mels, norm="slaney", mel_scale="slaney")
+    return _Whisper(mel, Guard(floor=1e-10))
+
+
+class _NeMo(_WholeHops):
+    def __init__(self, mel: MelSpectrogram, coeff: float, dither: float, normalize: str | None, pad_to: int) -> None:
+        super().__init__(mel, Guard(offset=2**-24))
+        check_non_negative("preemphasis", coeff)
+        check_non_negative("dither", dither)
+        check_integer("pad_to", pad_to, 0)
+        if normalize is not None:
+            check_choice("normalize", normalize, ["per_feature", "all_features"])
+        self.preemphasis, self.dither, self.normalize, self.pad_to = coeff, dither, normalize, pad_to
+
+    def _normalized(self, logs: Tensor, n_frames: Tensor | None) -> Tensor:
+        def mean(x: Tensor) -> Tensor:
+            means = padded.mean(x, n_frames)
+            return means if self.normalize == "per_feature" else means.mean(-2, keepdim=True)
+
+        # With one of the values taken from all, a constant comes out as zero and not as rounding over 1e-5.
+        shifted = logs - (logs[..., :1] if self.normalize == "per_feature" else logs[..., :1, :1])
+        centred = shifted - mean(shifted)
+        count = (
+            logs.new_full([], logs.shape[-1])
+            if n_frames is None
+            else padded.spread(n_frames, logs.dim()).to(logs.dtype)
+        )
+        if self.normalize == "all_features":
+            count = count * logs.shape[-2]
+        return centred / (safe.power(mean(centred.square()) * count / (count - 1).clamp_min(1), 0.5) + 1e-5)
+
+    def forward(self, waveform: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """Transform ``(..., time)`` into ``(..., n_mels, time)``, for a padded batch up to each item's ``lengths``."""
+        check_waveform("waveform", waveform)
+        check_length("waveform", waveform.shape[-1], 1)
+        samples, n_frames = widen(waveform), self._frames(waveform, lengths)
+        if self.training and self.dither > 0:
+            samples = samples + self.dither * torch.randn_like(samples)
+        samples = preemphasis(padded.keep(samples, item_lengths("waveform", waveform, lengths)), self.preemphasis)
+        logs = self._log_bands(samples, lengths)
+        step, width = max(self.pad_to, 1), logs.shape[-1]
+        logs = logs[..., : waveform.shape[-1] // self.hop_length]
+        if self.normalize is not None:
+            logs = self._normalized(logs, n_frames)
+        return fit_length(padded.keep(logs, n_frames), -(-width // step) * step)
+
+
+def nemo_mel(
+    sample_rate: int = 16000,
+    n_fft: int | None = None,
+    win_length: int = 320,
+    hop_length: int = 160,
+    f_min: float = 0.0,
+    f_max: float | None = None,
+    n_mels: int = 64,
+    *,
+    preemphasis: float = 0.97,
+    dither: float = 1e-5,
+    normalize: str | None = "per_feature",
+    pad_to: int = 16,
+) -> LogMel:
+    """NeMo's ``FilterbankFeatures``, as released in nemo_toolkit 3.0.0. Older versions reflect, and count a frame more.
+
+    It is ``ln(B P + 2^-24)`` for Slaney's bands, a symmetric Hann window and frames that are centred with zeros. A clip
+    has ``time // hop_length`` frames, and zeros follow them. Unlike the original it passes gradients, leaves its input
+    alone, and returns the features only: ``output_lengths`` gives the rest.
+
+    Args:
+        sample_rate: Samples per second.
+        n_fft: Samples in a frame; by default ``win_length``, rounded up to a power of two.
+        win_length: Samples in the window.
+        hop_length: Samples from one frame to the next.
+        f_min: Where the lowest band begins, in Hz.
+        f_max: Where the highest ends; by default ``sample_rate // 2``.
+        n_mels: The number of bands.
+        preemphasis: The coefficient of :func:`sonograd.functional.preemphasis`.
+        dither: The deviation of normal noise that is added first, in training mode only.
+        normalize: ``"per_feature"`` takes its mean from each band, and divides by its deviation plus 1e-5.
+            ``"all_features"`` pools the bands for that, and ``None`` does neither.
+        pad_to: The frame axis is filled up to a multiple of this.
+
+    Example:
+        >>> front_end, lengths = nemo_mel(win_length=400, n_mels=80).eval(), torch.tensor([16000, 8000])
+        >>> front_end(torch.randn(2, 16000), lengths).shape, front_end.output_lengths(lengths)
+        (torch.Size([2, 80, 112]), tensor([100,  50]))
+    """
+    check_integer("win_length", win_length)
+    mel = MelSpectrogram(
+        sample_rate,
+        next_power_of_2(win_length) if n_fft is None else n_fft,
+        win_length,
+        hop_length,
+        f_min,
+        f_max,
+        n_mels=n_mels,
+        wkwargs={"periodic": False},
+        pad_mode="constant",
+        norm="slaney",
+        mel_scale="slaney",
+    )
+    return _NeMo(mel, preemphasis, dither, normalize, pad_to)

@@ -1,0 +1,115 @@
+"""Critically sampled filter banks."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sonograd._core.checks import check_integer, check_non_negative, check_positive, check_range
+from sonograd._core.tables import TableModule
+from sonograd._design.pqmf import design_pqmf
+from sonograd.functional._filter_banks import inverse_mdct, join_bands, mdct, mdct_edge, split_bands
+
+
+class PQMF(TableModule):
+    """Split a signal into bands at a lower rate and join them again, in Parallel WaveGAN's design (8674037).
+
+    With the defaults, a round trip has no delay, and an error some 60 dB down except at the very ends. The cutoff must
+    be tuned anew for other numbers of bands or taps. Coqui's class of this name is a different filter bank.
+
+    Args:
+        subbands: The number of bands.
+        taps: The order of the filters, which is even.
+        cutoff_ratio: The cutoff of the prototype, as a fraction of the Nyquist frequency.
+        beta: The shape of its Kaiser window.
+
+    Example:
+        >>> pqmf = PQMF()
+        >>> bands = pqmf.analysis(torch.randn(2, 1, 8000))
+        >>> bands.shape, pqmf.synthesis(bands).shape
+        (torch.Size([2, 4, 2000]), torch.Size([2, 1, 8000]))
+    """
+
+    analysis_filter: Tensor
+    synthesis_filter: Tensor
+
+    def __init__(self, subbands: int = 4, taps: int = 62, cutoff_ratio: float = 0.142, beta: float = 9.0) -> None:
+        super().__init__()
+        check_integer("subbands", subbands)
+        check_integer("taps", taps, 2)
+        if taps % 2 == 1:
+            raise ValueError(f"taps must be even, but got {taps}")
+        check_positive("cutoff_ratio", cutoff_ratio)
+        check_range("cutoff_ratio", cutoff_ratio, 0, 1)
+        check_non_negative("beta", beta)
+        self.subbands, self.taps, self.cutoff_ratio, self.beta = subbands, taps, cutoff_ratio, beta
+        # The shapes are those of the original's checkpoints.
+        analysis, synthesis = design_pqmf(subbands, taps, cutoff_ratio, beta)
+        self._register_table("analysis_filter", analysis[:, None])
+        self._register_table("synthesis_filter", synthesis[None])
+
+    def analysis(self, x: Tensor) -> Tensor:
+        """Split ``(..., 1, time)`` into ``(..., subbands, time // subbands)``."""
+        return split_bands(x, self.analysis_filter[:, 0])
+
+    @torch.jit.export
+    def synthesis(self, x: Tensor) -> Tensor:
+        """Join ``(..., subbands, time)`` into ``(..., 1, time * subbands)``."""
+        return join_bands(x, self.synthesis_filter[0])
+
+    def forward(self, x: Tensor) -> Tensor:
+        """The same as ``analysis``."""
+        return self.analysis(x)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
+        state_dict.pop(prefix + "updown_filter", None)  # the original drops and inserts samples by a convolution
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+
+
+class _Lapped(TableModule):
+    window: Tensor
+
+    def __init__(self, frame_len: int, padding: str = "same") -> None:
+        super().__init__()
+        check_integer("frame_len", frame_len, 2)
+        if frame_len % 2 == 1:
+            raise ValueError(f"frame_len must be even, but got {frame_len}")
+        mdct_edge(frame_len, padding)
+        self.frame_len, self.padding = frame_len, padding
+        steps = torch.arange(frame_len, dtype=torch.float64, device="cpu")
+        self._register_table("window", ((steps + 0.5) * (math.pi / frame_len)).sin())
+
+
+class MDCT(_Lapped):
+    """The orthonormal modified discrete cosine transform under a sine window, as in Vocos (c859e3b).
+
+    The hop and the number of bins are half of ``frame_len``. The original puts the frames before the bins.
+
+    Args:
+        frame_len: Samples in a frame, an even number.
+        padding: ``"same"`` gives a frame for each whole hop; the inverse then leaves aliases in half a hop at each end.
+            ``"center"`` gives one frame more, and all whole hops come back exactly.
+
+    Example:
+        >>> MDCT(512)(torch.randn(2, 2560)).shape
+        torch.Size([2, 256, 10])
+    """
+
+    def forward(self, waveform: Tensor) -> Tensor:
+        """Transform ``(..., time)`` into ``(..., bin, frame)``."""
+        return mdct(waveform, self.window, self.padding)
+
+
+class InverseMDCT(_Lapped):
+    """Undo the :class:`MDCT` that has the same arguments.
+
+    Example:
+        >>> waveform = torch.randn(2, 2560)
+        >>> torch.allclose(InverseMDCT(512, "center")(MDCT(512, "center")(waveform)), waveform, atol=1e-5)
+        True
+    """
+
+    def forward(self, coefficients: Tensor) -> Tensor:
+        """Transform ``(..., bin, frame)`` into ``(..., time)``."""
+        return inverse_mdct(coefficients, self.window, self.padding)
