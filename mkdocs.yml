@@ -11,6 +11,7 @@ nav:
   - index.md
   - migration.md
   - differences.md
+  - training.md
   - contract.md
   - gradients.md
   - kernels.md
@@ -23,6 +24,8 @@ nav:
       - api/functional.md
       - api/kaldi.md
       - api/losses.md
+      - api/presets.md
+      - api/tts.md
       - api/testing.md
 
 plugins:

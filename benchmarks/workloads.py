@@ -153,7 +153,8 @@ def _labels() -> Iterator[Workload]:
 
     # torchaudio adds up paths in float32.
     yield _named("functional.rnnt_loss", (8, 400, 61, 500), {}, tolerances=(1e-5, 1e-2), inputs=joint)
-    yield _named("functional.forced_align", (1, 400, 500), {}, backward=False, inputs=emissions)
+    for n_classes in (500, 29):
+        yield _named("functional.forced_align", (1, 400, n_classes), {}, backward=False, inputs=emissions)
 
 
 def workloads(device: torch.device) -> list[Workload]:

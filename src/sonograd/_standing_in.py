@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from importlib.metadata import Distribution, DistributionFinder
 
 _NAME, _VERSION = "torchaudio", "2.11.0"
-_NOT_OFFERED = ("models", "pipelines", "datasets", "utils")
+_NOT_OFFERED = ("models", "pipelines", "datasets")
 
 
 def _refuse(name: str) -> NoReturn:

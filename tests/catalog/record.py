@@ -123,6 +123,14 @@ class Case:
         generator = torch.Generator().manual_seed(seed)
         return {name: recipe.draw(generator, dtype, device) for name, recipe in self.inputs.items()}
 
+    def draw_longer(self, device, factor):
+        """The same tensors, repeated along time."""
+        tensors = self.draw(device)
+        for name in self.names("signal", "side"):
+            if (axis := self.inputs[name].time_axis) is not None:
+                tensors[name] = torch.cat([tensors[name]] * factor, axis)
+        return tensors
+
     def build(self, device="cpu", dtype=torch.float32, library=sonograd):
         """A new module, or the function."""
         found = self.operation.find(library)

@@ -1,6 +1,8 @@
 """Saving and loading."""
 
 import io
+import tarfile
+import tempfile
 import wave
 
 import numpy as np
@@ -64,6 +66,19 @@ def test_load_from_file_objects(pcm_file):
 
     with pcm_file.open("rb") as file:
         assert all(torch.equal(sonograd.load(source)[0], PCM / 32768) for source in (file, Pipe()))
+
+
+def test_load_from_a_streamed_tar_file(pcm_file, tmp_path):
+    with tarfile.open(tmp_path / "shard.tar", "w") as shard:
+        shard.add(pcm_file, "clip.wav")
+    with tarfile.open(tmp_path / "shard.tar", "r|") as shard:
+        assert torch.equal(sonograd.load(shard.extractfile(shard.next()))[0], PCM / 32768)
+
+
+def test_save_to_the_name_of_an_open_temporary_file(tmp_path):
+    with tempfile.NamedTemporaryFile(suffix=".wav", dir=tmp_path) as file:
+        sonograd.save(file.name, PCM, 8000)
+        assert torch.equal(sonograd.load(io.BytesIO(file.read()))[0], PCM / 32768)
 
 
 def test_load_names_the_file_that_it_cannot_read(tmp_path):

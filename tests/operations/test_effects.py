@@ -85,6 +85,17 @@ def test_speed_gives_exact_lengths(dtype):
     assert got.tolist() == [-(-length * 160 // 441) for length in lengths.tolist()]
 
 
+def test_speed_rounds_fractional_lengths_once():
+    assert F.speed(torch.zeros(9), 16000, 0.9, torch.tensor([1.0, 0.55]))[1].tolist() == [2, 1]
+
+
+def test_speed_compiles_for_any_length_with_its_rates_as_constants():
+    torch.compiler.reset()
+    compiled = torch.compile(F.speed, dynamic=True, fullgraph=True, backend="aot_eager")
+    for x in (torch.randn(2, 400), torch.randn(2, 301)):
+        assert_near(compiled(x, 16000, 1.1)[0], F.speed(x, 16000, 1.1)[0], 1e-6)
+
+
 def test_speed_perturbation_draws_every_factor():
     module = T.SpeedPerturbation(16000, [0.8, 1.0, 1.25])
     results = [module(torch.zeros(100), torch.tensor(100)) for _ in range(40)]

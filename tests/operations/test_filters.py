@@ -166,6 +166,18 @@ def test_convolve(n, m, mode, dtype, device):
     assert_near(got, np.array(want), 1e-6 if dtype == torch.float32 else 1e-14)
 
 
+def test_a_kernel_for_each_short_row_takes_no_matrix_each():
+    x, y = torch.randn(256, 256), torch.randn(256, 128)
+    with Recorder() as recorder:
+        F.convolve(x, y)
+    assert recorder.largest < 10 * x.nbytes
+
+
+def test_a_setting_may_be_an_array_of_one_value():
+    x = torch.randn(99)
+    assert torch.equal(F.bass_biquad(x, 8000, np.array([3.0]), np.array(300.0)), F.bass_biquad(x, 8000, 3.0, 300.0))
+
+
 def test_a_long_kernel_takes_the_fft():
     with Recorder() as recorder:
         F.convolve(torch.randn(20000), torch.randn(4000))

@@ -122,6 +122,12 @@ def test_alignment_does_not_step_frame_by_frame():
     assert len(recorder.names) < 1000
 
 
+def test_a_sentence_of_characters_takes_the_kernel():
+    with sonograd.backend("auto"), Recorder() as recorder:
+        F.forced_align(torch.randn(1, 170, 29), torch.randint(1, 29, (1, 40)))
+    assert recorder.kernels == {"align_forward"}
+
+
 def test_alignment_marks_what_it_cannot_refuse():
     scores = torch.vmap(lambda x: F.forced_align(x, torch.tensor([[1, 1], [1, 2]]))[1])(torch.randn(1, 2, 2, 3))
     assert scores[0].isnan().all(1).tolist() == [True, False]

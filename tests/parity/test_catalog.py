@@ -1,9 +1,11 @@
 """Signatures, attributes, checkpoints, values and gradients are those of torchaudio and auraloss."""
 
 import inspect
+from dataclasses import replace
 from operator import attrgetter
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 
@@ -88,3 +90,17 @@ def test_values_and_gradients_in_float64_given_the_same_tables(case):
     tensors = case.draw(dtype=torch.float64)
     for got, want in zip(*(case.run_with_gradients(target, tensors) for target in (ours, theirs)), strict=True):
         assert_near(got, want, case.operation.oracle_error)
+
+
+@pytest.mark.parametrize("case", [case for case in COMPARABLE if not case.is_loss], ids=str)
+@pytest.mark.parametrize("wrap", [torch.tensor, lambda value: np.array(value)[()]], ids=["tensor", "NumPy"])
+@pytest.mark.filterwarnings("ignore")
+def test_a_setting_may_be_a_tensor_or_a_numpy_scalar_wherever_the_oracle_takes_one(case, wrap):
+    want = case.run(case.build(), case.draw())
+    for name in (name for name, value in case.options.items() if type(value) in (int, float)):
+        changed = replace(case, options=case.options | {name: wrap(case.options[name])})
+        try:
+            changed.run(changed.build(library=ORACLE), case.draw())
+        except (TypeError, ValueError, RuntimeError, AttributeError):
+            continue
+        assert_near(changed.run(changed.build(), case.draw()), want, 1e-4)

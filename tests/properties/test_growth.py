@@ -1,7 +1,6 @@
 """Ten times the signal takes no more operations, unless they go block by block, and about ten times the memory."""
 
 import pytest
-import torch
 
 import sonograd
 from tests.catalog import for_cases, is_static
@@ -13,10 +12,7 @@ from tests.measures import Recorder
 @pytest.mark.parametrize("backend", ["kernel", "reference"])
 def test_growth_is_linear(case, backend, device):
     def measure(factor):
-        tensors = case.draw(device)
-        for name in case.names("signal", "side"):
-            if (axis := case.inputs[name].time_axis) is not None:
-                tensors[name] = torch.cat([tensors[name]] * factor, axis)
+        tensors = case.draw_longer(device, factor)
         with sonograd.backend(backend), Recorder() as recorder:
             case.run_with_gradients(target, tensors)
         return len(recorder.names), recorder.bytes

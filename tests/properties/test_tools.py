@@ -66,13 +66,23 @@ def test_scripts_and_saves(case, device):
         assert_near(case.run(scripted, tensors), want, case.tolerance)
 
 
-@for_cases(lambda case: case.is_module and not case.call_options, is_static)
+@for_cases(is_static, lambda case: "length" not in case.options)
 @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
-def test_traces_and_exports(case, device):
+def test_a_trace_serves_a_longer_clip(case, device):
+    def call(*values):
+        return case.bind(target)(**dict(zip(example, values, strict=True)))
+
+    target, example, longer = case.build(device), case.draw(device, seed=1), case.draw_longer(device, 20)
+    traced, want = torch.jit.trace(call, tuple(example.values()), check_trace=False), case.run(target, longer)
+    torch.manual_seed(1)
+    assert_near(traced(*longer.values()), want, case.tolerance)
+
+
+@for_cases(lambda case: case.is_module and not case.call_options, is_static)
+def test_exports(case, device):
     module, example, tensors = case.build(device), case.draw(device, seed=1), case.draw(device)
-    want = case.run(module, tensors)
-    assert_near(case.run(torch.jit.trace(module, example_kwarg_inputs=example), tensors), want, case.tolerance)
-    assert_near(case.run(torch.export.export(module, (), example).module(), tensors), want, case.tolerance)
+    exported = torch.export.export(module, (), example).module()
+    assert_near(case.run(exported, tensors), case.run(module, tensors), case.tolerance)
 
 
 @for_cases(lambda case: case.is_module)

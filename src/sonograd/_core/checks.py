@@ -5,6 +5,8 @@ from numbers import Integral, Real
 import torch
 from torch import Tensor
 
+from sonograd._core.graphs import constant
+
 
 def check_integer(name: str, value: int, least: int = 1) -> None:
     """Require an integer of at least ``least``."""
@@ -39,6 +41,14 @@ def check_positive(name: str, value: int | float) -> None:
     check_finite(name, value)
     if float(value) <= 0:
         raise ValueError(f"{name} must be above 0, but got {value}")
+
+
+def whole_rate(name: str, rate: int) -> int:
+    """A sample rate as a plain integer."""
+    check_positive(name, rate)
+    if int(rate) != rate:
+        raise ValueError(f"{name} must be a whole number, but got {rate}")
+    return constant(int(rate))
 
 
 def check_non_negative(name: str, value: int | float) -> None:
@@ -104,9 +114,16 @@ def check_waveform(name: str, x: Tensor, allow_complex: bool = False) -> None:
     check_tensor(name, x, 1, "(..., time)")
     if not x.is_floating_point() and not x.is_complex():
         scaled = "(x.float() - 128) / 128" if x.dtype == torch.uint8 else f"x.float() / 2**{8 * x.element_size() - 1}"
-        raise TypeError(f"{name} must be floating-point, but got {x.dtype}; scale such PCM to [-1, 1] with {scaled}")
+        cure = "convert it with x.float()" if x.element_size() > 4 else f"scale such PCM to [-1, 1] with {scaled}"
+        raise TypeError(f"{name} must be floating-point, but got {x.dtype}; {cure}")
     if not allow_complex:
         check_floating(name, x)
+
+
+def check_length(name: str, length: int, least: int, unit: str = "samples") -> None:
+    """Require a clip to be long enough."""
+    if length < least:
+        raise ValueError(f"{name} is too short: the minimum length in {unit} is {least}, but got {length}")
 
 
 def check_bins(name: str, x: Tensor, n_bins: int, reason: str) -> None:

@@ -41,7 +41,8 @@ def convolve(signal: Tensor, taps: Tensor, start: int, length: int) -> Tensor:
     """``length`` samples of the full convolution along the last axis, from ``start`` on. Other axes broadcast."""
     taps = taps[..., : max(start + length, 1)]  # later ones meet no sample
     reach = taps.shape[-1] - 1
-    is_short = reach < 128
+    # A matrix for each kernel pays only if that has several blocks to serve.
+    is_short = reach < 16 or (reach < 128 and taps.numel() * reach <= max(signal.numel() // 4, 1 << 15))
     hop = max(reach, 16) if is_short else next_power_of_2(reach + min(3 * reach, max(length, 1))) - reach
     n_blocks = max((length + hop - 1) // hop, 1)
     padded = pad(signal, reach - start, start + n_blocks * hop - signal.shape[-1], "constant")

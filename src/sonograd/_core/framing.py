@@ -51,4 +51,6 @@ def overlap_add(frames: Tensor, hop_length: int) -> Tensor:
 
 def fit_length(x: Tensor, length: int) -> Tensor:
     """Cut the last axis to ``length``, or fill it up with zeros."""
-    return x if x.shape[-1] == length else pad_with_zeros(x, [0, length - x.shape[-1]])
+    if not torch.jit.is_tracing() and x.shape[-1] == length:  # a trace is also for lengths that do not fit
+        return x
+    return pad_with_zeros(x, [0, length - x.shape[-1]])

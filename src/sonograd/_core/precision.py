@@ -1,5 +1,6 @@
 """The precision policy: arithmetic is float32 or wider, whatever the input's dtype and autocast say."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -36,10 +37,17 @@ def restore(result: Tensor, source: Tensor) -> Tensor:
     return result.to(source.real.dtype if source.is_complex() else source.dtype)
 
 
+def restore_clipped(result: Tensor, source: Tensor, clamp: bool = True) -> Tensor:
+    """The same, and clipped to [-1, 1] if ``clamp`` is set."""
+    return restore(result.clamp(-1, 1) if clamp else result, source)
+
+
 def scalar(name: str, value: float, waveform: Tensor) -> Tensor:
     """A setting as a tensor of the widest dtype beside ``waveform``. In eager mode it may be a tensor that trains."""
     dtype = widest_dtype(waveform.device)
     if not isinstance(value, Tensor):
+        if not torch.jit.is_scripting():
+            value = value.item() if isinstance(value, np.ndarray) and value.size == 1 else value
         check_number(name, value)
         return waveform.new_full([], value, dtype=dtype)
     check_real(name, value)

@@ -70,12 +70,6 @@ def check_window(window: Tensor, win_length: int) -> None:
         raise ValueError(f"window must have the shape [{win_length}] of win_length, but got {list(window.shape)}")
 
 
-def check_length(name: str, length: int, least: int, unit: str = "samples") -> None:
-    """Require a clip to be long enough."""
-    if length < least:
-        raise ValueError(f"{name} is too short: the minimum length in {unit} is {least}, but got {length}")
-
-
 def count_frames(length: int, n_fft: int, hop_length: int) -> int:
     """How many frames the centred STFT of ``length`` samples has."""
     return 1 + (length - n_fft % 2) // hop_length

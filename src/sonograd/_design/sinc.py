@@ -11,6 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from sonograd._core.graphs import constant
 from sonograd._core.precision import widest_dtype
 
 
@@ -27,7 +28,7 @@ class Lowpass(NamedTuple):
 
 def count_width(n_in: int, n_out: int, lowpass: Lowpass) -> int:
     """How many input samples the filter reaches on each side."""
-    return math.ceil(lowpass.zeros * n_in / (min(n_in, n_out) * lowpass.rolloff))
+    return constant(math.ceil(lowpass.zeros * n_in / (min(n_in, n_out) * lowpass.rolloff)))
 
 
 def design_sinc(n_in: int, n_out: int, lowpass: Lowpass, device: torch.device) -> Tensor:

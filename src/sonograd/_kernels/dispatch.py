@@ -95,7 +95,9 @@ def may_leave_reference(*tensors: Tensor) -> bool:
 
 
 def can_read(x: Tensor) -> bool:
-    """Whether Python may look at the values of ``x``, as it may in plain eager mode."""
+    """Whether Python may look at the values of ``x``, as it may in plain eager mode and in a script."""
+    if torch.jit.is_scripting():
+        return not x.is_meta
     if _is_recording() or torch.compiler.is_compiling() or x.is_meta or not _is_ordinary(x):
         return False
     return not torch._C._are_functorch_transforms_active()
@@ -208,21 +210,23 @@ def _is_loaded(operation: str, device: torch.device, sizes: tuple[int, ...], req
 _is_loaded._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
-def _should_load(operation: str, sizes: tuple[int, ...], signal: Tensor, *others: Tensor) -> bool:
-    if not may_leave_reference(signal, *others):
+def _should_load(operation: str, sizes: tuple[int, ...], work: int, *tensors: Tensor) -> bool:
+    if not may_leave_reference(*tensors) or tensors[0].numel() == 0:
         return False
     required = current_backend() == "kernel"
-    if signal.numel() < (1 if required else _LEAST_SAMPLES):
-        return False
-    return _is_loaded(operation, signal.device, sizes, required)
+    return (required or work >= _LEAST_SAMPLES) and _is_loaded(operation, tensors[0].device, sizes, required)
 
 
 def use_kernel(operation: str, sizes: tuple[int, ...], signal: Tensor, *others: Tensor) -> bool:
     """Whether to run the float32 kernel of ``operation`` at these FFT sizes, given that it supports the settings."""
     supported = has_kernels(signal.device) and signal.dtype == torch.float32
-    return supported and _should_load(operation, sizes, signal, *others)
+    return supported and _should_load(operation, sizes, signal.numel(), signal, *others)
 
 
-def use_cpu_kernel(operation: str, signal: Tensor, *others: Tensor) -> bool:
-    """The same for a kernel that only the CPU has, and that is compiled for the size of a float32 or a float64."""
-    return signal.is_cpu and _should_load(operation, (signal.element_size(),), signal, *others)
+def use_cpu_kernel(operation: str, signal: Tensor, *others: Tensor, work: int | None = None) -> bool:
+    """The same for a kernel that only the CPU has. The one size that it is compiled for is that of a float, in bytes.
+
+    If the reference's time does not follow the size of the signal, ``work`` is the number of samples that it is worth.
+    """
+    work = signal.numel() if work is None else work
+    return signal.is_cpu and _should_load(operation, (signal.element_size(),), work, signal, *others)

@@ -10,9 +10,9 @@ from typing import Any
 from torch import Tensor, nn
 
 from sonograd._core import padded
-from sonograd._core.checks import check_positive, check_waveform
+from sonograd._core.checks import check_length, check_positive, check_waveform
 from sonograd._core.precision import widen
-from sonograd._core.stft import Edges, check_framing, check_length, choose_edges, count_each_frames
+from sonograd._core.stft import Edges, check_framing, choose_edges, count_each_frames
 from sonograd._core.tables import TableModule, loss_table, table_for
 from sonograd._design.mel import design_frame_bank
 from sonograd._design.windows import design_named_window

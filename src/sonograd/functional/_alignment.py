@@ -11,15 +11,16 @@ from sonograd._core.checks import check_floating, check_tensor
 from sonograd._core.framing import take
 from sonograd._core.precision import widen
 from sonograd._kernels.alignment import align
+from sonograd._kernels.dispatch import can_read
 from sonograd.functional._labels import check_blank, check_counts, check_labels
-from sonograd.functional._lengths import can_read, is_outside
+from sonograd.functional._lengths import check_within, is_outside
 
 
 def _lengths(log_probs: Tensor, name: str, lengths: Tensor | None, most: int) -> Tensor:
     if lengths is None:
         return log_probs.new_full([log_probs.shape[0]], most, dtype=torch.int64)
     check_counts("log_probs", log_probs, name, lengths)
-    is_outside(name, lengths, 0, most, refuse=True)
+    check_within(name, lengths, 0, most)
     return lengths.long().clamp(0, most)
 
 
@@ -66,7 +67,8 @@ def forced_align(
     is_frame = torch.arange(length, device=device) < n_frames[:, None]
     is_label = torch.arange(targets.shape[1], device=device) < n_labels[:, None]
     labels, values = torch.where(is_label, targets.long(), blank), widen(log_probs)
-    is_unknown = is_outside("targets", labels, 0, n_classes - 1, refuse=True).any(1)
+    check_within("targets", labels, 0, n_classes - 1)
+    is_unknown = is_outside(labels, 0, n_classes - 1).any(1)
     has_blank = (is_label & (labels == blank)).any(1)
     has_nan = (is_frame & values.detach().sum(2).isnan()).any(1)
     needed = n_labels + (is_label[:, 1:] & (labels[:, 1:] == labels[:, :-1])).sum(1)

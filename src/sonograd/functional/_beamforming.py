@@ -49,6 +49,8 @@ def _at_reference(name: str, x: Tensor, reference_channel: int | Tensor) -> Tens
         if reference_channel >= n_channels:
             raise ValueError(f"reference_channel must be below {n_channels}, but got {reference_channel}")
         return x[..., reference_channel]
+    if reference_channel.dim() == 0 and not reference_channel.is_floating_point():
+        return x[..., int(reference_channel)]
     if reference_channel.dim() == 0 or reference_channel.shape[-1] != n_channels:
         raise ValueError(
             f"reference_channel must be an int or (..., {n_channels}), but got {list(reference_channel.shape)}"

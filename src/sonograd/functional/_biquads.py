@@ -9,20 +9,20 @@ import math
 import torch
 from torch import Tensor
 
-from sonograd._core.checks import check_positive, check_range, check_waveform
+from sonograd._core.checks import check_positive, check_range, check_waveform, whole_rate
 from sonograd._core.precision import scalar
 from sonograd._design import biquads
 from sonograd.functional._filters import run_section
 
 
 def _tuning(waveform: Tensor, sample_rate: int, name: str, frequency: float, Q: float) -> tuple[Tensor, Tensor]:
-    """A frequency in radians per sample, and Q. The values of tensors are not looked at."""
+    """A frequency in radians per sample, and Q. The values of tensors and arrays are not looked at."""
     check_waveform("waveform", waveform)
     check_positive("sample_rate", sample_rate)
     angle, q = scalar(name, frequency, waveform) * (math.tau / sample_rate), scalar("Q", Q, waveform)
-    if not isinstance(frequency, Tensor):
+    if isinstance(frequency, (int, float)):
         check_range(name, frequency, 0, sample_rate / 2)
-    if not isinstance(Q, Tensor):
+    if isinstance(Q, (int, float)):
         check_positive("Q", Q)
     return angle, q
 
@@ -261,7 +261,7 @@ def deemph_biquad(waveform: Tensor, sample_rate: int, clamp: bool = True) -> Ten
         >>> deemph_biquad(0.1 * torch.randn(2, 8000), 44100).shape
         torch.Size([2, 8000])
     """
-    frequency, q, decibels = biquads.disc_deemphasis_shelf(sample_rate)
+    frequency, q, decibels = biquads.disc_deemphasis_shelf(whole_rate("sample_rate", sample_rate))
     return treble_biquad(waveform, sample_rate, decibels, frequency, q, clamp)
 
 
@@ -277,5 +277,5 @@ def riaa_biquad(waveform: Tensor, sample_rate: int, clamp: bool = True) -> Tenso
         >>> riaa_biquad(0.1 * torch.randn(2, 8000), 48000).shape
         torch.Size([2, 8000])
     """
-    b0, b1, b2, a0, a1, a2 = biquads.riaa_section(sample_rate)
+    b0, b1, b2, a0, a1, a2 = biquads.riaa_section(whole_rate("sample_rate", sample_rate))
     return biquad(waveform, b0, b1, b2, a0, a1, a2, clamp)

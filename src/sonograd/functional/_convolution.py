@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from sonograd._core import convolution
-from sonograd._core.checks import check_broadcast, check_choice, check_same_device, check_waveform
+from sonograd._core.checks import check_broadcast, check_choice, check_length, check_same_device, check_waveform
+from sonograd._core.graphs import for_any_length
 from sonograd._core.precision import widen
-from sonograd._core.stft import check_length
 
 
 def check_mode(mode: str) -> None:
@@ -14,10 +14,12 @@ def check_mode(mode: str) -> None:
     check_choice("mode", mode, ["full", "valid", "same"])
 
 
+@for_any_length
 def convolve(x: Tensor, y: Tensor, mode: str = "full") -> Tensor:
-    """Convolve two signals along time: directly if one has at most 128 samples, and otherwise by the FFT.
+    """Convolve two signals along time: directly if one is short, and otherwise by the FFT.
 
-    Either way the work is done in blocks a few times as long as the shorter signal. Gradients reach both.
+    Either way the work is done in blocks a few times as long as the shorter signal. Gradients reach both. A NaN
+    spoils its whole block.
 
     Args:
         x: Real or complex samples, ``(..., n)``.

@@ -3,9 +3,8 @@
 from torch import Tensor
 
 from sonograd._core import padded
-from sonograd._core.checks import check_floating, check_integer, check_pad_mode, check_tensor
+from sonograd._core.checks import check_floating, check_integer, check_length, check_pad_mode, check_tensor
 from sonograd._core.precision import widen
-from sonograd._core.stft import check_length
 from sonograd.functional._lengths import item_lengths
 
 

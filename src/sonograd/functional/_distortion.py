@@ -7,9 +7,8 @@ from torch import Tensor
 
 from sonograd._core.checks import check_choice, check_finite, check_range, check_waveform
 from sonograd._core.framing import as_rows, pad
-from sonograd._core.precision import restore, widen
+from sonograd._core.precision import restore, restore_clipped, widen
 from sonograd.functional._biquads import biquad
-from sonograd.functional._filters import finish
 
 
 def contrast(waveform: Tensor, enhancement_amount: float = 75.0) -> Tensor:
@@ -82,7 +81,7 @@ def overdrive(waveform: Tensor, gain: float = 20.0, colour: float = 20.0) -> Ten
     clean = widen(waveform)
     driven = (clean * 10.0 ** (gain / 20) + colour / 200).clamp(-1, 1)
     distorted = biquad(driven - driven**3 / 3, 0.75, -0.75, 0.0, 1.0, -0.995, 0.0, clamp=False)
-    return finish(clean / 2 + distorted, waveform, clamp=True)
+    return restore_clipped(clean / 2 + distorted, waveform)
 
 
 def _draw_index(size: int) -> Tensor:

@@ -5,10 +5,10 @@ import math
 import torch
 from torch import Tensor
 
-from sonograd._core.checks import check_bins, check_choice, check_floating, check_waveform
+from sonograd._core.checks import check_bins, check_choice, check_floating, check_length, check_waveform
 from sonograd._core.framing import fit_length, overlap_add, pad
 from sonograd._core.precision import matmul, restore, widen, widest_dtype
-from sonograd._core.stft import check_length, fft
+from sonograd._core.stft import fft
 from sonograd._core.tables import table_for
 
 

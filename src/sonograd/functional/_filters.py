@@ -3,10 +3,9 @@
 import torch
 from torch import Tensor
 
-from sonograd._core.checks import check_real, check_same_device, check_tensor, check_waveform
+from sonograd._core.checks import check_length, check_real, check_same_device, check_tensor, check_waveform
 from sonograd._core.framing import as_rows, pad
-from sonograd._core.precision import restore, scalar, widen, widest
-from sonograd._core.stft import check_length
+from sonograd._core.precision import restore, restore_clipped, scalar, widen, widest
 from sonograd._kernels.iir import iir
 
 
@@ -41,14 +40,9 @@ def run_filter(signal: Tensor, b: Tensor, a: Tensor) -> Tensor:
     return iir(signal[None].flatten(0, -3), b, a).view_as(signal)
 
 
-def finish(samples: Tensor, waveform: Tensor, clamp: bool) -> Tensor:
-    """``samples`` in the dtype of ``waveform``, and clipped to [-1, 1] if ``clamp`` is set."""
-    return restore(samples.clamp(-1, 1) if clamp else samples, waveform)
-
-
 def run_section(waveform: Tensor, section: Tensor, clamp: bool) -> Tensor:
     """Apply ``(b0, b1, b2, a0, a1, a2)``."""
-    return finish(run_filter(widen(waveform), section[:3], section[3:]), waveform, clamp)
+    return restore_clipped(run_filter(widen(waveform), section[:3], section[3:]), waveform, clamp)
 
 
 def lfilter(waveform: Tensor, a_coeffs: Tensor, b_coeffs: Tensor, clamp: bool = True, batching: bool = True) -> Tensor:
@@ -77,7 +71,7 @@ def lfilter(waveform: Tensor, a_coeffs: Tensor, b_coeffs: Tensor, clamp: bool = 
     signal = widen(waveform)
     if a.dim() == 2 and not batching:
         signal = signal[..., None, :].expand(list(signal.shape[:-1]) + [a.shape[0], signal.shape[-1]])
-    return finish(run_filter(signal, b, a), waveform, clamp)
+    return restore_clipped(run_filter(signal, b, a), waveform, clamp)
 
 
 def _run_settled(signal: Tensor, b: Tensor, a: Tensor) -> Tensor:
@@ -110,13 +104,15 @@ def filtfilt(
     b, a = _transfer_function(waveform, a_coeffs, b_coeffs)
     signal = waveform.to(a.dtype)
     if padtype is None:
-        return finish(run_filter(run_filter(signal, b, a).flip(-1), b, a).flip(-1), waveform, clamp)
+        return restore_clipped(run_filter(run_filter(signal, b, a).flip(-1), b, a).flip(-1), waveform, clamp)
     if padtype != "odd":
         raise ValueError(f"padtype must be None or 'odd', but got '{padtype}'")
     edge = 3 * a.shape[-1]
     check_length("waveform", signal.shape[-1], edge + 1)
     signal = 2 * pad(signal, edge, edge, "replicate") - pad(signal, edge, edge, "reflect")
-    return finish(_run_settled(_run_settled(signal, b, a).flip(-1), b, a)[..., edge:-edge].flip(-1), waveform, clamp)
+    return restore_clipped(
+        _run_settled(_run_settled(signal, b, a).flip(-1), b, a)[..., edge:-edge].flip(-1), waveform, clamp
+    )
 
 
 def sosfilt(waveform: Tensor, sos: Tensor) -> Tensor:

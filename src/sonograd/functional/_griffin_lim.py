@@ -4,10 +4,18 @@ import torch
 from torch import Tensor
 
 from sonograd._core import safe
-from sonograd._core.checks import check_alike, check_bins, check_floating, check_integer, check_number, check_positive
+from sonograd._core.checks import (
+    check_alike,
+    check_bins,
+    check_floating,
+    check_integer,
+    check_length,
+    check_number,
+    check_positive,
+)
 from sonograd._core.framing import fit_length
 from sonograd._core.precision import restore, widen
-from sonograd._core.stft import check_framing, check_length, check_window, istft
+from sonograd._core.stft import check_framing, check_window, istft
 from sonograd._core.tables import table_for
 from sonograd._kernels.griffin_lim import Settings, iterate, iterate_reference
 
@@ -96,7 +104,7 @@ def griffinlim(
     # The iteration needs a clip whose STFT has as many frames as the spectrogram, and at least one sample.
     shortest = (specgram.shape[-1] - 1) * hop_length + n_fft % 2
     wanted = shortest if length is None else length
-    samples = min(max(wanted, shortest), shortest + hop_length - 1)
+    samples = shortest if length is None else min(max(length, shortest), shortest + hop_length - 1)
     check_length("specgram", specgram.shape[-1], 1 if samples > 0 else 2, "frames")
 
     window = table_for("specgram", specgram, "window", window)

@@ -5,22 +5,19 @@ from torch import Tensor
 
 from sonograd._core.checks import check_integers, check_same_device
 from sonograd._core.tables import brought_to
-from sonograd._kernels import dispatch
+from sonograd._kernels.dispatch import can_read
 
 
-def can_read(x: Tensor) -> bool:
-    """Whether the values of ``x`` can be checked."""
-    if torch.jit.is_scripting():
-        return not x.is_meta
-    return dispatch.can_read(x)
+def is_outside(values: Tensor, least: int, most: int) -> Tensor:
+    """Which ``values`` are not from ``least`` to ``most``."""
+    return (values < least) | (values > most)
 
 
-def is_outside(name: str, values: Tensor, least: int, most: int, refuse: bool) -> Tensor:
-    """Which ``values`` are not from ``least`` to ``most``. To ``refuse`` them is to raise, where they can be read."""
-    outside = (values < least) | (values > most)
-    if refuse and can_read(values) and bool(outside.any()):
-        raise ValueError(f"{name} must be from {least} to {most}, but got {int(values[outside][0])}")
-    return outside
+def check_within(name: str, values: Tensor, least: int, most: int) -> None:
+    """Require that there are none such, where they can be read. On a GPU this waits."""
+    if can_read(values) and bool(is_outside(values, least, most).any()):
+        wrong = values[is_outside(values, least, most)]
+        raise ValueError(f"{name} must be from {least} to {most}, but got {int(wrong[0])}")
 
 
 def counts(lengths: Tensor) -> Tensor:
@@ -49,7 +46,7 @@ def item_lengths(
             f"lengths must have the shape [{x.shape[0]}], one for each item, but got {list(lengths.shape)}"
         )
     if lengths.is_cpu:
-        is_outside("lengths", lengths, least, x.shape[dim], refuse=True)
+        check_within("lengths", lengths, least, x.shape[dim])
     else:
         check_same_device(name, x, "lengths", lengths)
     return brought_to(x, lengths.clamp(least, x.shape[dim]))

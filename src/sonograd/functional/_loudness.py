@@ -5,9 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-from sonograd._core.checks import check_positive, check_tensor, check_waveform
+from sonograd._core.checks import check_length, check_positive, check_tensor, check_waveform
 from sonograd._core.precision import widen
-from sonograd._core.stft import check_length
 from sonograd.functional._biquads import highpass_biquad, treble_biquad
 
 

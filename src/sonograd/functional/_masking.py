@@ -5,6 +5,7 @@ from torch import Tensor
 
 from sonograd._core import padded
 from sonograd._core.checks import check_non_negative, check_operand_device, check_range, check_tensor
+from sonograd._core.graphs import for_any_length
 from sonograd._core.precision import widest, working_dtype
 
 
@@ -21,6 +22,7 @@ def _draw(specgram: Tensor, independent: bool) -> Tensor:
     return torch.rand(specgram.shape[:-2], dtype=working_dtype(specgram.dtype), device=specgram.device)[..., None, None]
 
 
+@for_any_length
 def mask(
     specgram: Tensor,
     mask_param: int,

@@ -15,9 +15,8 @@ from sonograd._core.checks import (
     check_waveform,
 )
 from sonograd._core.framing import as_rows, pad
-from sonograd._core.precision import widen, widest_dtype
+from sonograd._core.precision import restore_clipped, widen, widest_dtype
 from sonograd._kernels.delay_line import delay_line
-from sonograd.functional._filters import finish
 
 
 def _sweep(steps: Tensor, period: int, sinusoidal: bool) -> Tensor:
@@ -95,7 +94,7 @@ def flanger(
     dry, feedback, wet_gain = widen(waveform), regen / 100, width / 100
     weights = _lagrange_weights(delays.frac().to(dry.dtype), interpolation == "quadratic")
     wet = delay_line(dry[None].flatten(0, -3), delays.long(), weights, feedback, longest + 2).view_as(dry)
-    return finish((dry + wet * (wet_gain * (1 - abs(feedback)))) / (1 + wet_gain), waveform, clamp=True)
+    return restore_clipped((dry + wet * (wet_gain * (1 - abs(feedback)))) / (1 + wet_gain), waveform)
 
 
 def phaser(
@@ -147,4 +146,4 @@ def phaser(
     dry = as_rows(widen(waveform))[:, None]
     echoes = delay_line(dry, lags, torch.ones_like(lags, dtype=dry.dtype)[None], decay, longest)
     wet = dry + decay * pad(echoes, 1, 0, "constant")[..., :-1]
-    return finish(gain_in * gain_out * wet.view_as(waveform), waveform, clamp=True)
+    return restore_clipped(gain_in * gain_out * wet.view_as(waveform), waveform)

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from sonograd._core import safe
 from sonograd._core.checks import check_broadcast, check_operand_device, check_real, check_tensor, check_waveform
-from sonograd._core.precision import restore, widen, widest
+from sonograd._core.precision import widen, widest
 
 
 def _norm(samples: Tensor, lengths: Tensor | None) -> Tensor:
@@ -35,7 +35,7 @@ def add_noise(waveform: Tensor, noise: Tensor, snr: Tensor, lengths: Tensor | No
         lengths: How many samples of each row count towards the energies, ``(...)``. Noise is added to the rest too.
 
     Returns:
-        The sum, in the dtype of ``waveform``.
+        The sum, in the wider of the two signals' dtypes.
 
     Example:
         >>> add_noise(torch.ones(4), torch.tensor([5.0, -5.0, 5.0, -5.0]), torch.tensor(20.0))
@@ -52,6 +52,10 @@ def add_noise(waveform: Tensor, noise: Tensor, snr: Tensor, lengths: Tensor | No
     if noise.shape[-1] != waveform.shape[-1]:
         raise ValueError(f"noise must have the {waveform.shape[-1]} samples of waveform, but got {noise.shape[-1]}")
 
-    samples, balance = widen(waveform), safe.divide(_norm(waveform, lengths), _norm(noise, lengths), safe.floor())
+    dtype = torch.promote_types(waveform.dtype, noise.dtype)
+    samples, balance = (
+        widen(waveform.to(dtype)),
+        safe.divide(_norm(waveform, lengths), _norm(noise, lengths), safe.floor()),
+    )
     scale = balance * 10 ** (snr.to(balance.dtype) / -20)
-    return restore(torch.addcmul(samples, scale.to(samples.dtype)[..., None], noise.to(samples.dtype)), waveform)
+    return torch.addcmul(samples, scale.to(samples.dtype)[..., None], noise.to(samples.dtype)).to(dtype)

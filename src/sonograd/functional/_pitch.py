@@ -5,7 +5,8 @@ from torch import Tensor
 
 from sonograd._core.checks import check_finite, check_positive, check_real, check_tensor, check_waveform
 from sonograd._core.framing import fit_length
-from sonograd._core.precision import restore, widen
+from sonograd._core.graphs import for_any_length
+from sonograd._core.precision import restore, widen, widest
 from sonograd._core.stft import check_framing
 from sonograd.functional._resample import reduce_rates, resample, resampled_lengths
 from sonograd.functional._spectrogram import inverse_spectrogram, spectrogram
@@ -27,7 +28,9 @@ def speed_lengths(lengths: Tensor | None, n_in: int, n_out: int) -> Tensor | Non
         return None
     check_tensor("lengths", lengths)
     check_real("lengths", lengths)
-    return resampled_lengths(lengths.ceil().long(), n_in, n_out).to(lengths.dtype)
+    if lengths.is_floating_point():
+        return (widest(lengths) * n_out / n_in).ceil().to(lengths.dtype)
+    return resampled_lengths(lengths.long(), n_in, n_out).to(lengths.dtype)
 
 
 def speed(
@@ -61,12 +64,13 @@ def shift_rates(sample_rate: int, n_steps: int, bins_per_octave: int) -> tuple[f
     check_positive("sample_rate", sample_rate)
     check_finite("n_steps", n_steps)
     check_positive("bins_per_octave", bins_per_octave)
-    tempo: float = 2.0 ** (-n_steps / bins_per_octave)
+    tempo: float = 2.0 ** (-float(n_steps) / float(bins_per_octave))
     if sample_rate / tempo < 1:
         raise ValueError(f"n_steps must leave a sample rate of at least 1 Hz, but got {n_steps}")
     return tempo, int(sample_rate / tempo)
 
 
+@for_any_length
 def change_tempo(
     waveform: Tensor, tempo: float, window: Tensor, n_fft: int, hop_length: int, win_length: int
 ) -> Tensor:

@@ -5,10 +5,9 @@ import math
 import torch
 from torch import Tensor
 
-from sonograd._core.checks import check_integer, check_positive, check_waveform
+from sonograd._core.checks import check_integer, check_length, check_positive, check_waveform
 from sonograd._core.framing import fit_length, pad
 from sonograd._core.precision import widen
-from sonograd._core.stft import check_length
 
 
 def _scores(samples: Tensor, size: int, shortest: int, longest: int) -> Tensor:
@@ -17,7 +16,10 @@ def _scores(samples: Tensor, size: int, shortest: int, longest: int) -> Tensor:
     spans = fit_length(samples, n_frames * size + longest).unfold(-1, size + longest, size)
     frames, later = spans[..., :size], spans.unfold(-1, size, 1)[..., shortest:, :]
     # One product over all lags would need that many copies of the clip. The FFT would put noise in place of silence.
-    products = torch.stack([(frames * each).sum(-1) for each in later.unbind(-2)], -1)
+    # And small results that were kept between the large temporaries would fragment the heap.
+    products = frames.new_empty(later.shape[:-1])
+    for i in range(longest - shortest + 1):
+        products[..., i] = (frames * later[..., i, :]).sum(-1)
     energies = spans.square().unfold(-1, size, 1)[..., shortest:, :].sum(-1)
     return products / (energies.sqrt() + 1e-9).square()
 

@@ -6,7 +6,7 @@ import warnings
 from torch import Tensor
 
 from sonograd._core import padded
-from sonograd._core.checks import check_choice, check_positive, check_waveform
+from sonograd._core.checks import check_choice, check_positive, check_waveform, whole_rate
 from sonograd._core.framing import as_rows
 from sonograd._core.precision import restore, widen
 from sonograd._core.tables import table_for
@@ -15,16 +15,9 @@ from sonograd._kernels.resample import interpolate, interpolate_dense
 from sonograd.functional._lengths import item_lengths
 
 
-def _whole_rate(name: str, rate: int) -> int:
-    check_positive(name, rate)
-    if int(rate) != rate:
-        raise ValueError(f"{name} must be a whole number, but got {rate}; only the ratio counts, so scale both rates")
-    return int(rate)
-
-
 def reduce_rates(orig_freq: int, new_freq: int) -> tuple[int, int]:
     """The ratio of the rates in lowest terms."""
-    n_in, n_out = _whole_rate("orig_freq", orig_freq), _whole_rate("new_freq", new_freq)
+    n_in, n_out = whole_rate("orig_freq", orig_freq), whole_rate("new_freq", new_freq)
     common = math.gcd(n_in, n_out)
     return n_in // common, n_out // common
 

@@ -10,13 +10,14 @@ from sonograd._core.checks import (
     check_bins,
     check_choice,
     check_integer,
+    check_length,
     check_pad_mode,
     check_positive,
     check_tensor,
     check_waveform,
 )
 from sonograd._core.precision import restore, widen
-from sonograd._core.stft import check_framing, check_length, check_window, choose_edges, istft, least_length, stft
+from sonograd._core.stft import check_framing, check_window, choose_edges, istft, least_length, stft
 from sonograd._core.tables import table_for
 from sonograd.functional._lengths import item_lengths
 

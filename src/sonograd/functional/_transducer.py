@@ -7,7 +7,7 @@ from sonograd._core.checks import check_choice, check_floating, check_number, ch
 from sonograd._core.framing import pad
 from sonograd._kernels.transducer import Lattice, transducer
 from sonograd.functional._labels import check_blank, check_counts, check_labels
-from sonograd.functional._lengths import is_outside
+from sonograd.functional._lengths import check_within, is_outside
 
 
 def check_settings(clamp: float, reduction: str) -> None:
@@ -64,11 +64,12 @@ def rnnt_loss(
     check_blank(blank, -n_classes, n_classes)
 
     labels = targets.long() * (torch.arange(n_labels, device=targets.device) < target_lengths[:, None])
-    is_wrong = (
-        is_outside("logit_lengths", logit_lengths, 0, n_frames, logits.is_cpu)
-        | is_outside("target_lengths", target_lengths, 0, n_labels, logits.is_cpu)
-        | is_outside("targets", labels, 0, n_classes - 1, logits.is_cpu).any(1)
-    )
+    if logits.is_cpu:
+        check_within("logit_lengths", logit_lengths, 0, n_frames)
+        check_within("target_lengths", target_lengths, 0, n_labels)
+        check_within("targets", labels, 0, n_classes - 1)
+    is_wrong = is_outside(logit_lengths, 0, n_frames) | is_outside(target_lengths, 0, n_labels)
+    is_wrong = is_wrong | is_outside(labels, 0, n_classes - 1).any(1)
     labels = pad(labels.clamp(0, n_classes - 1), 0, 1, "constant")
     classes = torch.stack([torch.full_like(labels, blank % n_classes), labels], -1)[:, None]
     lengths = logit_lengths[:, None, None].clone(), target_lengths[:, None, None].clone()

@@ -8,13 +8,13 @@ from torch import Tensor
 from sonograd._core.checks import (
     check_choice,
     check_integer,
+    check_length,
     check_non_negative,
     check_number,
     check_tensor,
     check_waveform,
 )
 from sonograd._core.precision import restore, widen
-from sonograd._core.stft import check_length
 
 
 def check_gain(name: str, gain: float, gain_type: str) -> None:

@@ -22,8 +22,9 @@ _UNKNOWN_LENGTH = 2**63 - 1
 #: libsndfile's code for "does not exist", which it also gives for an MP3 file that holds no audio.
 _BAD_FILE = 7
 
-#: The most frames in an Ogg Vorbis page: 255 packets, each of half a block of 8192.
-_VORBIS_PAGE = 255 * 4096
+#: The longest block of Vorbis, and the most frames in a page: 255 packets, each of half a block.
+_VORBIS_BLOCK = 8192
+_VORBIS_PAGE = 255 * _VORBIS_BLOCK // 2
 
 
 @functools.cache
@@ -104,7 +105,8 @@ class Libsndfile(Decoder):
         if not self._can_seek:
             return 0
         if self.encoding == "VORBIS":  # within the last page, a seek lands some hundred frames off
-            return max(min(start, self._frames - _VORBIS_PAGE), 0)
+            last_page = _ogg.frames_in_last_page(self._source) or _VORBIS_PAGE
+            return max(min(start, self._frames - last_page - _VORBIS_BLOCK), 0)
         if self._is_mpeg:
             # A packet can borrow bits from up to 255 before it, and the filter bank rounds in a cycle of 16.
             return max(start // (16 * _mp3.PACKET) - 17, 0) * 16 * _mp3.PACKET

@@ -9,9 +9,10 @@ _LONGEST_PAGE = _HEADER + 255 + 255 * 255
 _CONTINUES_PACKET, _ENDS_STREAM = 1, 4
 
 
-def _last_page(source: Source) -> bytes:
-    """From the start of the last page to the end of the file."""
-    tail = source.read_at(max(source.size - 2 * _LONGEST_PAGE, 0), 2 * _LONGEST_PAGE)
+def _last_page(source: Source, spared: int = 0) -> bytes:
+    """From the start of the last page to the end of the file, as if that came ``spared`` bytes earlier."""
+    begin = max(source.size - spared - 2 * _LONGEST_PAGE, 0)
+    tail = source.read_at(begin, source.size - spared - begin)
     start = tail.rfind(b"OggS\0")
     return tail[start:] if start >= 0 else b""
 
@@ -27,6 +28,15 @@ def _size(page: bytes) -> int:
 def _time(page: bytes) -> int:
     """When the last packet that ends on this page ends, or -1 if none does."""
     return int.from_bytes(page[6:14], "little", signed=True)
+
+
+def frames_in_last_page(source: Source) -> int | None:
+    """How much time the last page adds, if it is whole and both it and the one before it state theirs."""
+    last = _last_page(source)
+    before = _last_page(source, len(last))
+    if is_cut(source) or len(before) < _HEADER or not 0 <= _time(before) <= _time(last):
+        return None
+    return _time(last) - _time(before)
 
 
 def is_cut(source: Source) -> bool:

@@ -16,13 +16,17 @@ from sonograd.io._source import Source, open_source
 _Result = TypeVar("_Result")
 
 
+class _NeedsPyAVError(UndecodableError):
+    pass
+
+
 def _ffmpeg(source: Source) -> Decoder:
     try:
         importlib.import_module("av")
     except ImportError as error:
         name = format_name(source)
         subject = f"this {name} file" if name else "a format that libsndfile does not know"
-        raise UndecodableError(f"{subject} needs PyAV: pip install 'sonograd[av]'") from error
+        raise _NeedsPyAVError(f"{subject} needs PyAV: pip install 'sonograd[av]'") from error
     from sonograd.io._ffmpeg import FFmpeg
 
     return FFmpeg(source)
@@ -62,7 +66,7 @@ def _run(source: Source, name: str, job: Callable[[Decoder], _Result]) -> tuple[
             with closing(make(source)) as decoder:
                 result = job(decoder)
         except UndecodableError as error:
-            reasons.append(str(error) if isinstance(error.__cause__, ImportError) else f"{library}: {error}")
+            reasons.append(str(error) if isinstance(error, _NeedsPyAVError) else f"{library}: {error}")
             continue
         promised = max(promised, decoder.promised)
         if best is None or _does_better(decoder, best[0]):

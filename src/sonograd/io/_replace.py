@@ -38,8 +38,19 @@ def _write_beside(target: str, content: memoryview, old: os.stat_result | None) 
         raise
 
 
+def _fill(path: str, content: memoryview) -> None:
+    """An empty file has nothing to lose, and may be a temporary one that its owner holds open."""
+    try:
+        with open(path, "wb") as file:
+            file.write(content)
+    except BaseException:
+        with suppress(OSError):
+            os.truncate(path, 0)
+        raise
+
+
 def replace(path: str, content: memoryview) -> None:
-    """Write beside the file that ``path`` leads to, then rename. A device or a pipe is written to directly."""
+    """Write beside the file that ``path`` leads to, then rename. A device, a pipe or an empty file is written to."""
     try:
         old = os.stat(path)
     except FileNotFoundError:
@@ -48,6 +59,8 @@ def replace(path: str, content: memoryview) -> None:
         if old is not None and (not stat.S_ISREG(old.st_mode) or os.path.abspath(path).startswith(_DESCRIPTORS)):
             with open(path, "wb") as file:
                 file.write(content)
+        elif old is not None and old.st_size == 0:
+            _fill(path, content)
         else:
             _write_beside(os.path.realpath(path), content, old)
     except OSError as error:

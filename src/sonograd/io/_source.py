@@ -59,6 +59,13 @@ class Cursor:
         return content
 
 
+def _can_seek(file: BinaryIO) -> bool:
+    try:
+        return hasattr(file, "seek") and hasattr(file, "tell") and getattr(file, "seekable", lambda: True)()
+    except (AttributeError, OSError):  # a member of a streamed tar file asks a stream that has no answer
+        return False
+
+
 @contextmanager
 def open_source(uri: File) -> Iterator[Source]:
     """Open a path or borrow a file object. What cannot seek is read into memory."""
@@ -67,7 +74,7 @@ def open_source(uri: File) -> Iterator[Source]:
         raise TypeError("uri must be a path or a binary file object, but got a file in text mode")
     with ExitStack() as stack:
         file = cast(BinaryIO, uri) if path is None else stack.enter_context(open(path, "rb", buffering=0))
-        if hasattr(file, "seek") and hasattr(file, "tell") and getattr(file, "seekable", lambda: True)():
+        if _can_seek(file):
             source = Source(file, file.fileno() if path is not None and os.name == "posix" else None)
         else:
             source = Source(io.BytesIO(file.read()), None)

@@ -7,10 +7,9 @@ import torch
 from torch import Tensor
 
 from sonograd._core import padded
-from sonograd._core.checks import check_alike, check_choice, check_number, check_waveform
+from sonograd._core.checks import check_alike, check_choice, check_length, check_number, check_waveform
 from sonograd._core.framing import as_rows
 from sonograd._core.precision import working_dtype
-from sonograd._core.stft import check_length
 from sonograd.functional._lengths import item_lengths
 
 

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
-from sonograd._core.checks import check_integer, check_positive, check_range, check_waveform
-from sonograd._core.stft import check_length
+from sonograd._core.checks import check_integer, check_length, check_positive, check_range, check_waveform
 from sonograd._design.windows import check_window_name
 from sonograd.losses._multi_resolution import mean_of
 from sonograd.losses._stft import STFTLoss

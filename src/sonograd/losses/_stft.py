@@ -10,12 +10,13 @@ from sonograd._core import safe
 from sonograd._core.checks import (
     check_choice,
     check_integer,
+    check_length,
     check_non_negative,
     check_positive,
     check_waveform,
 )
 from sonograd._core.precision import widen
-from sonograd._core.stft import check_framing, check_length, check_window
+from sonograd._core.stft import check_framing, check_window
 from sonograd._core.tables import TableModule, loss_table
 from sonograd._design.chroma import design_chroma_bank
 from sonograd._design.mel import design_frame_bank

@@ -3,9 +3,9 @@
 from torch import Tensor, nn
 
 from sonograd._core import padded
-from sonograd._core.convolution import convolve
 from sonograd._core.tables import TableModule, loss_table
 from sonograd._design.weighting import design_a_weighting
+from sonograd.functional import convolve
 
 
 class _Taps(TableModule):
@@ -25,6 +25,6 @@ class FIRFilter(nn.Module):
 
     def forward(self, input: Tensor, target: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Filter both signals, for which anything past ``lengths`` counts as zero."""
-        taps = loss_table(input, "weight", self.fir.weight).flatten().flip(0)
-        x, y = (convolve(padded.keep(each, lengths), taps, len(taps) // 2, each.shape[-1]) for each in (input, target))
+        taps = loss_table(input, "weight", self.fir.weight).flip(-1).view([1] * (input.dim() - 1) + [-1])
+        x, y = (convolve(padded.keep(each, lengths), taps, "same") for each in (input, target))
         return x, y

@@ -4,11 +4,10 @@ import torch
 from torch import Tensor
 
 from sonograd._core import padded, safe
-from sonograd._core.checks import check_choice, check_integer, check_non_negative, check_waveform
+from sonograd._core.checks import check_choice, check_integer, check_length, check_non_negative, check_waveform
 from sonograd._core.convolution import next_power_of_2
 from sonograd._core.framing import fit_length
 from sonograd._core.precision import widen
-from sonograd._core.stft import check_length
 from sonograd.functional import amplitude_to_DB, preemphasis
 from sonograd.functional._lengths import counts, item_lengths
 from sonograd.presets._log_mel import Guard, LogMel

@@ -18,7 +18,8 @@ dispatch.define(
 def align(log_probs: Tensor, states: Tensor, n_frames: Tensor, n_labels: Tensor) -> Tensor:
     """``align_reference``, by the fastest route. The kernel checks no bounds."""
     if not torch.jit.is_scripting():  # noqa: SIM102
-        if dispatch.use_cpu_kernel(_NAME, log_probs):
+        # The reference takes some thirty operations for each state, however few the frames and classes.
+        if dispatch.use_cpu_kernel(_NAME, log_probs, work=1024 * states.shape[1]):
             path: Tensor = torch.ops.sonograd.align_forward(log_probs, states, n_frames, n_labels)
             return path
     return align_reference(log_probs, states, n_frames, n_labels)

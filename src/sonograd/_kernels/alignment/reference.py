@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from sonograd._core.graphs import for_any_length
 from sonograd._core.precision import widest_dtype
 
 
@@ -19,6 +20,7 @@ def least_score() -> float:
     return -1e6
 
 
+@for_any_length
 def align_reference(log_probs: Tensor, states: Tensor, n_frames: Tensor, n_labels: Tensor) -> Tensor:
     """The class of each of ``(batch, frame)``, given those of the ``states``. Padding gets the blank."""
     n_items, length, never = log_probs.shape[0], log_probs.shape[1], float("-inf")

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from sonograd._core.framing import pad, take
+from sonograd._core.graphs import for_any_length
 
 
 def _read(line: Tensor, lags: Tensor, weights: Tensor) -> Tensor:
@@ -55,6 +56,7 @@ def _by_blocks(readings: Tensor, lags: Tensor, gains: Tensor, reach: int) -> Ten
     return torch.cat(blocks, 1)
 
 
+@for_any_length
 def delay_line_reference(signal: Tensor, lags: Tensor, weights: Tensor, feedback: float, reach: int) -> Tensor:
     """The readings, in the shape of ``signal``."""
     if signal.numel() == 0:

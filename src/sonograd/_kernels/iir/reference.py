@@ -9,6 +9,7 @@ from torch import Tensor
 
 from sonograd._core.convolution import convolve, toeplitz
 from sonograd._core.framing import pad
+from sonograd._core.graphs import for_any_length
 
 
 def _add_echoes(direct: Tensor, signal: Tensor, near: Tensor, far: Tensor, lag: int) -> Tensor:
@@ -49,6 +50,7 @@ def _by_blocks(signal: Tensor, b: Tensor, a: Tensor) -> Tensor:
     return torch.cat(blocks, 1).permute(2, 0, 1)
 
 
+@for_any_length
 def iir_reference(signal: Tensor, b: Tensor, a: Tensor) -> Tensor:
     """Filter in the precision of the coefficients, and answer in that of the signal."""
     wide = signal.to(a.dtype)

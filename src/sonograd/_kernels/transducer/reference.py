@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from sonograd._core.framing import take
+from sonograd._core.graphs import for_any_length
 from sonograd._core.precision import widen, widest_dtype, working_dtype
 
 
@@ -73,6 +74,7 @@ def _diagonals(edges: Tensor, count: int) -> list[Tensor]:
     return list(lines.flatten(1)[:, : edges.shape[2] * count].unflatten(1, [edges.shape[2], count]).unbind(2))
 
 
+@for_any_length
 def _log_sums(blanks: Tensor, emissions: Tensor) -> Tensor:
     """The log of the summed weight of the paths to each node, ``(batch, frame + 1, label + 1)``."""
     n_frames, n_labels = blanks.shape[1], emissions.shape[2]
