@@ -6,6 +6,7 @@ from sonograd._kernels.cuda.source import source
 
 nvrtc = pytest.importorskip("sonograd._kernels.cuda.compile")
 
+OPERATIONS = pytest.mark.parametrize("operation", ["stft_loss", "bands", "griffin_lim"])
 TINY = 'extern "C" __global__ void tiny_kernel(float* x) { *x = 1; }'
 
 
@@ -15,15 +16,17 @@ def _empty_cache(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(("n_fft", "capability"), [(32, 80), (400, 90), (1024, 90), (1920, 80), (4096, 90)])
-def test_machine_code(n_fft, capability):
-    image = nvrtc.compile_image(source("stft_loss", n_fft), capability)
+@OPERATIONS
+def test_machine_code(operation, n_fft, capability):
+    image = nvrtc.compile_image(source(operation, n_fft), capability)
     assert image.startswith(b"\x7fELF")
     assert b"forward_kernel" in image
     assert b"backward_kernel" in image
 
 
-def test_a_future_gpu_gets_ptx_without_atomics():
-    ptx = nvrtc.compile_image(source("stft_loss", 64), 990)
+@OPERATIONS
+def test_a_future_gpu_gets_ptx_without_atomics(operation):
+    ptx = nvrtc.compile_image(source(operation, 64), 990)
     assert ptx.endswith(b"\0")
     assert b".entry backward_kernel" in ptx
     assert not {b"atom", b"red"} & {word.partition(b".")[0] for word in ptx.split()}

@@ -122,7 +122,7 @@ def test_cuda_blocks_that_take_many_turns(monkeypatch):
     """Only a very large input gives a block much to do, unless few blocks count as enough."""
     signals, resolutions = _pair(2, 9001), [resolution(512, 50, 240), resolution(32, 5, 32)]
     with sonograd.backend("kernel"), cuda_on_host(downwards=True):
-        monkeypatch.setattr("sonograd._kernels.stft_loss.cuda._ENOUGH_BLOCKS", 1)
+        monkeypatch.setattr("sonograd._kernels.cuda.sharing._ENOUGH_BLOCKS", 1)
         assert_matches_reference(*signals, resolutions)
 
 

@@ -131,24 +131,25 @@ def _inverse_rfft(spectra: Tensor, n_fft: int) -> Tensor:
     return frames
 
 
+def inverse_gain(window: Tensor, n_fft: int, hop_length: int, n_frames: int, edge: int, length: int) -> Tensor:
+    """What the inverse multiplies its samples by, as far as frames reach: 1 over the sum of ``window ** 2``.
+
+    Where that sum is below 1e-13 of the largest square, the windows have erased the sample as far as float32 can tell,
+    and the gain is zero.
+    """
+    squares = _full_window(window, n_fft).square()
+    weight = overlap_add(squares.expand([n_frames, n_fft]), hop_length)[edge : edge + length]
+    erased = weight <= 1e-13 * squares.detach().amax()
+    return torch.where(erased, 0.0, torch.where(erased, 1.0, weight).reciprocal())
+
+
 def istft(
     spectrogram: Tensor, window: Tensor, n_fft: int, hop_length: int, edge: int, length: int | None = None
 ) -> Tensor:
-    """The waveform ``(..., time)`` whose STFT is nearest to the one-sided ``(..., freq, frame)``, less ``edge``.
-
-    Each sample is the sum of ``window * frame`` over its frames, divided by the sum of ``window ** 2``. Where that sum
-    is below 1e-13 of the largest square, the windows have erased the sample as far as float32 can tell, and it comes
-    back as zero.
-    """
-    window = _full_window(window, n_fft)
+    """The waveform ``(..., time)`` whose STFT is nearest to the one-sided ``(..., freq, frame)``, less ``edge``."""
     frames = _inverse_rfft(spectrogram.transpose(-1, -2), n_fft)
-    summed = overlap_add(frames * window, hop_length)
-    squares = window.square()
-    weight = overlap_add(squares.expand([frames.shape[-2], n_fft]), hop_length)
-
+    summed = overlap_add(frames * _full_window(window, n_fft), hop_length)
     if length is None:
         length = summed.shape[-1] - 2 * edge
-    weight = weight[edge : edge + length]
-    erased = weight <= 1e-13 * squares.detach().amax()
-    gain = torch.where(erased, 0.0, torch.where(erased, 1.0, weight).reciprocal())
+    gain = inverse_gain(window, n_fft, hop_length, frames.shape[-2], edge, length)
     return fit_length(summed[..., edge : edge + length] * gain, length)

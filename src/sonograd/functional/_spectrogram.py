@@ -51,6 +51,13 @@ def _normalizer(window: Tensor, n_fft: int, normalized: bool | str) -> Tensor | 
     return safe.power(window.square().sum(), 0.5).clamp_min(safe.floor())
 
 
+def analysis_window(waveform: Tensor, window: Tensor, n_fft: int, normalized: bool | str) -> Tensor:
+    """The window as it meets ``waveform``, with the normalisation in it."""
+    window = table_for("waveform", waveform, "window", window)
+    normalizer = _normalizer(window, n_fft, normalized)
+    return window if normalizer is None else window / normalizer
+
+
 def spectrogram(
     waveform: Tensor,
     pad: int,
@@ -106,10 +113,7 @@ def spectrogram(
     check_length("waveform", waveform.shape[-1], max(least_length(n_fft, hop_length, edges), 1) - 2 * pad)
     lengths = item_lengths("waveform", waveform, lengths)
 
-    window = table_for("waveform", waveform, "window", window)
-    normalizer = _normalizer(window, n_fft, normalized)
-    if normalizer is not None:
-        window = window / normalizer
+    window = analysis_window(waveform, window, n_fft, normalized)
     waveform = widen(waveform)
     if pad > 0:
         waveform = padded.pad(waveform, pad, pad, "constant", lengths)

@@ -7,7 +7,8 @@ from torch import Tensor, nn
 
 from sonograd._core import padded
 from sonograd.functional._lengths import item_lengths
-from sonograd.transforms import MelSpectrogram
+from sonograd.transforms import MelScale, MelSpectrogram
+from sonograd.transforms._fused import is_plain, try_fused
 
 
 class Guard(NamedTuple):
@@ -45,11 +46,17 @@ class LogMel(nn.Module):
         """The frames of clips that have these numbers of samples."""
         return self.spectrogram.output_lengths(lengths)
 
-    def _log_bands(self, waveform: Tensor, lengths: Tensor | None) -> Tensor:
+    def _bands(self, waveform: Tensor, lengths: Tensor | None) -> Tensor:
+        if is_plain(self.mel_scale, MelScale):
+            fused = try_fused(self.spectrogram, self.mel_scale.fb, waveform, lengths, self._root_guard)
+            if fused is not None:
+                return fused
         bins = self.spectrogram(waveform, lengths)
-        if self._root_guard is not None:
-            bins = self._root_guard.apply(bins).sqrt()
-        logs = self._log_guard.apply(self.mel_scale(bins)).log()
+        bands: Tensor = self.mel_scale(bins if self._root_guard is None else self._root_guard.apply(bins).sqrt())
+        return bands
+
+    def _log_bands(self, waveform: Tensor, lengths: Tensor | None) -> Tensor:
+        logs = self._log_guard.apply(self._bands(waveform, lengths)).log()
         return logs if self._base == math.e else logs / math.log(self._base)
 
     def _frames(self, waveform: Tensor, lengths: Tensor | None) -> Tensor | None:

@@ -25,7 +25,7 @@ class _WholeHops(LogMel):
 class _Whisper(_WholeHops):
     def forward(self, waveform: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Transform ``(..., time)`` into ``(..., n_mels, time)``, for a padded batch up to each item's ``lengths``."""
-        bands = self.mel_scale(self.spectrogram(waveform, lengths))[..., : waveform.shape[-1] // self.hop_length]
+        bands = self._bands(waveform, lengths)[..., : waveform.shape[-1] // self.hop_length]
         # (log10 + 4) / 4, on which scale eight decades are 2.
         return amplitude_to_DB(bands, 0.25, self._log_guard.floor, -4.0, 2.0, True, self._frames(waveform, lengths))
 

@@ -12,6 +12,7 @@ from sonograd._design.dct import design_dct
 from sonograd.functional._lengths import item_lengths
 from sonograd.functional._mel import apply_bank, design_linear_fbanks
 from sonograd.transforms._decibels import AmplitudeToDB
+from sonograd.transforms._fused import try_fused
 from sonograd.transforms._mel import MelSpectrogram
 from sonograd.transforms._spectrogram import Spectrogram
 
@@ -151,5 +152,9 @@ class LFCC(_Cepstrum):
 
     def forward(self, waveform: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Transform ``(..., time)`` into ``(..., n_lfcc, time)``. A padded batch's ``lengths`` imply ``per_item``."""
-        bands = apply_bank(self.Spectrogram(waveform, lengths), self.filter_mat, "waveform", "filter_mat")
+        bands: Tensor | None = None
+        if not torch.jit.is_scripting():
+            bands = try_fused(self.Spectrogram, self.filter_mat, waveform, lengths)
+        if bands is None:
+            bands = apply_bank(self.Spectrogram(waveform, lengths), self.filter_mat, "waveform", "filter_mat")
         return self._coefficients(bands, self.log_lf, None if lengths is None else self.output_lengths(lengths))

@@ -10,6 +10,7 @@ from sonograd._core.checks import check_choice, check_integer, check_positive
 from sonograd._core.tables import TableModule
 from sonograd.functional._mel import apply_bank, design_fbanks, undo_bank
 from sonograd.functional._spectrogram import warn_if_given
+from sonograd.transforms._fused import is_plain, try_fused
 from sonograd.transforms._spectrogram import Spectrogram
 
 
@@ -203,5 +204,10 @@ class MelSpectrogram(nn.Module):
 
     def forward(self, waveform: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Transform ``(..., time)`` into ``(..., n_mels, time)``, for a padded batch up to each item's ``lengths``."""
+        if not torch.jit.is_scripting():  # noqa: SIM102
+            if is_plain(self.mel_scale, MelScale):
+                fused = try_fused(self.spectrogram, self.mel_scale.fb, waveform, lengths)
+                if fused is not None:
+                    return fused
         bands: Tensor = self.mel_scale(self.spectrogram(waveform, lengths))
         return bands

@@ -1,7 +1,7 @@
 """From a signal to a tile of windowed frames, and the adjoint of that.
 
 Signals are ``(row, time)`` and contiguous. Frames are numbered through all rows, so that short clips fill a tile too.
-On their way they pass through a *stage*, which has one line per lane; there the padding is filled in by reflection.
+On their way they pass through a *stage*, which has one line per lane; there the padding is filled in.
 Each row has its own entry in ``lengths``. The frames past that are numbered too, but they are *idle*.
 """
 
@@ -41,17 +41,28 @@ def _reflect(position: int, length: int) -> int:
 
 
 @inline
+def _is_zero(position: int, length: int, layout: Layout) -> bool:
+    return position < -layout.border or position >= length + layout.border
+
+
+@inline
+def _sample(signal: Floats, row: int, position: int, length: int, layout: Layout) -> np.float32:
+    return np.float32(0) if _is_zero(position, length, layout) else signal[row + _reflect(position, length)]
+
+
+@inline
 def _locate(layout: Layout, lengths: Lengths, frame: int) -> tuple[int, int, int]:
     """The offset and length of a frame's row, and where in it the window begins. An idle frame stays at the end."""
     row, index = divmod(frame, layout.n_frames)
-    return row * layout.length, lengths[row], layout.start + min(index * layout.hop_length, lengths[row])
+    return row * layout.length, max(lengths[row], 1), layout.start + min(index * layout.hop_length, lengths[row])
 
 
 @inline
 def is_idle(layout: Layout, lengths: Lengths, first: int, count: int) -> bool:
     """Whether ``count`` frames from ``first`` on all lie in the padding of one row."""
     row, index = divmod(first, layout.n_frames)
-    return bool(index * layout.hop_length > lengths[row] and index + count <= layout.n_frames)
+    is_past = index * layout.hop_length > lengths[row] - layout.least or lengths[row] == 0
+    return bool(is_past and index + count <= layout.n_frames)
 
 
 @inline
@@ -80,11 +91,11 @@ def load_frames(
         line = lane * line_length
         begin, end = _inside(start, size, 0, length)
         for n in range(begin):
-            stage[line + n] = signal[row + _reflect(start + n, length)]
+            stage[line + n] = _sample(signal, row, start + n, length, layout)
         for n in range(begin, end, LANES):
             store(stage, line + n, load(signal, row + start + n))
         for n in range(end, size):
-            stage[line + n] = signal[row + _reflect(start + n, length)]
+            stage[line + n] = _sample(signal, row, start + n, length, layout)
 
     for block in range(0, size, LANES):
         samples = load_columns(stage, block, line_length)
@@ -121,17 +132,52 @@ def add_frames(
         row, length, start = _locate(layout, lengths, first + lane)
         line = lane * line_length
         begin, end = _inside(start, size, max(owned.start - row, 0), min(owned.stop - row, length))
-        _add_reflected(signal, stage, line, window, row, start, length, range(begin), owned)
+        _add_reflected(signal, stage, line, window, row, start, length, layout, range(begin), owned)
         for n in range(begin, end, LANES):
             store(signal, row + start + n, load(signal, row + start + n) + load(stage, line + n) * load(window, n))
-        _add_reflected(signal, stage, line, window, row, start, length, range(end, size), owned)
+        _add_reflected(signal, stage, line, window, row, start, length, layout, range(end, size), owned)
 
 
 @inline
 def _add_reflected(
-    signal: Floats, stage: Floats, line: int, window: Floats, row: int, start: int, length: int, ns: range, owned: range
+    signal: Floats,
+    stage: Floats,
+    line: int,
+    window: Floats,
+    row: int,
+    start: int,
+    length: int,
+    layout: Layout,
+    ns: range,
+    owned: range,
 ) -> None:
     for n in ns:
         offset = row + _reflect(start + n, length)
-        if owned.start <= offset < owned.stop:
+        if owned.start <= offset < owned.stop and not _is_zero(start + n, length, layout):
             signal[offset] += stage[line + n] * window[n]
+
+
+@routine
+def load_values(tile: Floats, values: Floats, first: int, count: int, width: int) -> None:
+    """Fill ``width`` vectors of ``tile`` from ``values``, which is ``(frame, width)``. Spare lanes repeat the last."""
+    whole = width // LANES * LANES if count == LANES else 0
+    for block in range(0, whole, LANES):
+        columns = load_columns(values, first * width + block, width)
+        for i in range(LANES):
+            store(tile, (block + i) * LANES, columns[i])
+    for lane in range(LANES):
+        for i in range(whole, width):
+            tile[i * LANES + lane] = values[(first + min(lane, count - 1)) * width + i]
+
+
+@routine
+def store_values(values: Floats, tile: Floats, first: int, count: int, width: int) -> None:
+    """The inverse of ``load_values``."""
+    whole = width // LANES * LANES if count == LANES else 0
+    for block in range(0, whole, LANES):
+        rows = load_columns(tile, block * LANES, LANES)
+        for lane in range(LANES):
+            store(values, (first + lane) * width + block, rows[lane])
+    for lane in range(count):
+        for i in range(whole, width):
+            values[(first + lane) * width + i] = tile[i * LANES + lane]

@@ -4,14 +4,15 @@ using Index = long long;
 
 // See layout.py.
 struct Layout {
-    Index length, n_frames, hop_length, start, reach;
+    Index length, n_frames, hop_length, start, reach, least, border;
 };
 
 // The layout of one row of a padded batch. Without lengths, every row is full.
 __device__ inline Layout own_layout(Layout layout, const Index* lengths, Index row) {
     if (lengths != nullptr) {
         layout.length = lengths[row];
-        layout.n_frames = 1 + layout.length / layout.hop_length;
+        const bool has_frames = layout.length > 0 && layout.length >= layout.least;
+        layout.n_frames = has_frames ? 1 + (layout.length - layout.least) / layout.hop_length : 0;
     }
     return layout;
 }
@@ -34,7 +35,7 @@ __device__ inline Index modulo(Index a, Index b) { return a % b < 0 ? a % b + b 
 
 __device__ inline Index window_start(Layout layout, Index frame) { return frame * layout.hop_length + layout.start; }
 
-// The first frame that is centred on `position` or later, or n_frames if there is none.
+// The first frame that is anchored at `position` or later, or n_frames if there is none.
 __device__ inline Index frame_at(Layout layout, Index position) {
     return least((most(position, 0) + layout.hop_length - 1) / layout.hop_length, layout.n_frames);
 }
@@ -44,17 +45,22 @@ __device__ __noinline__ Index reflect(Index position, Index length) {
     return phase < length ? phase : period(length) - phase;
 }
 
+__device__ inline bool is_zero(Index position, Index length, Index border) {
+    return position < -border || position >= length + border;
+}
+
 // One frame of several rows, as a source for the FFT. One that is not PADDED takes no branch, so all of a thread's
 // loads can be under way together.
 template <int SIGNALS, bool PADDED>
 struct Frame {
     const float* const (&rows)[SIGNALS];
-    Index start, length;
+    Index start, length, border;
     Window window;
 
     __device__ float sample(int s, int n) const {
         const float* address = rows[s] + start + n;
         if (PADDED && n < window.size && (start + n < 0 || start + n >= length)) {
+            if (is_zero(start + n, length, border)) return 0.0f;
             address = rows[s] + reflect(start + n, length);
         }
         return n < window.size ? window[n] * *address : 0.0f;
@@ -71,21 +77,27 @@ __device__ __forceinline__ void transform_frames(Buffer* buffers, const float* c
     const auto start_of = [&](int slot) { return window_start(layout, least(first + slot, layout.n_frames - 1)); };
     const Index start = start_of(threadIdx.x / FRAME_THREADS);
     if (start_of(0) >= 0 && start_of(BLOCK_FRAMES - 1) + window.size <= layout.length) {
-        begin_transform<SIGNALS>(buffers, Frame<SIGNALS, false>{rows, start, layout.length, window});
+        begin_transform<SIGNALS>(buffers, Frame<SIGNALS, false>{rows, start, layout.length, layout.border, window});
     } else {
-        begin_transform<SIGNALS>(buffers, Frame<SIGNALS, true>{rows, start, layout.length, window});
+        begin_transform<SIGNALS>(buffers, Frame<SIGNALS, true>{rows, start, layout.length, layout.border, window});
     }
     finish_transform<SIGNALS>(buffers);
 }
 
+// The frame that this thread transforms in transform_frames.
+__device__ inline Index own_frame(Layout layout, Index first) {
+    return least(first + threadIdx.x / FRAME_THREADS, layout.n_frames - 1);
+}
+
 // What a frame that begins at `start` in the padding, or ends there, adds to the gradient of sample t.
-__device__ __noinline__ float reflected_share(Buffer& frame, Index start, Index t, Index length, Window window) {
+__device__ __noinline__ float reflected_share(Buffer& frame, Index start, Index t, Index length, Index border,
+                                              Window window) {
     const Index step = period(length);
     const int n_images = t == 0 || t == length - 1 ? 1 : 2;  // an end is its own mirror image
     float share = 0.0f;
     for (int image = 0; image < n_images; ++image) {
         for (Index n = modulo((image ? -t : t) - start, step); n < window.size; n += step) {
-            share += window[n] * frame.sample(n);
+            if (!is_zero(start + n, length, border)) share += window[n] * frame.sample(n);
         }
     }
     return share;
@@ -107,11 +119,35 @@ __device__ __forceinline__ void add_frames(float* row, Index begin, Index end, B
         for (int f = from; f < to; ++f) {
             const Index start = window_start(layout, first + f), n = t - start;
             if (start < 0 || start + window.size > layout.length) {
-                sum += reflected_share(frames[f * stride], start, t, layout.length, window);
+                sum += reflected_share(frames[f * stride], start, t, layout.length, layout.border, window);
             } else if (n >= 0 && n < window.size) {
                 sum += window[n] * frames[f * stride].sample(n);
             }
         }
         row[t] = sum;
     }
+}
+
+// The samples that a block owns, and the frames that reach them. A frame on a border is computed by both blocks, so
+// that no frame is ever stored.
+struct Stretch {
+    Index begin, end, first_frame, stop_frame;
+};
+
+__device__ inline Stretch own_stretch(Layout layout, Index n_parts) {
+    const Index size = (layout.length + n_parts - 1) / n_parts;
+    const Index begin = blockIdx.x % n_parts * size, end = least(begin + size, layout.length);
+    return {begin, end, frame_at(layout, begin - layout.reach), begin < end ? frame_at(layout, end + layout.reach) : 0};
+}
+
+// The end of a backward pass: from the gradients of the bins, which every `stride`-th buffer holds, to those of the
+// samples. Every thread of the block must call this.
+__device__ __forceinline__ void add_adjoints(float* row, Stretch own, Buffer* buffers, int stride, Index first,
+                                             Layout layout, Window window) {
+    Buffer* const spectrum = buffers + stride * (threadIdx.x / FRAME_THREADS);
+    __syncthreads();
+    begin_transform<1>(spectrum, InPlace{spectrum});
+    finish_transform<1>(spectrum);
+    const int count = least(own.stop_frame - first, BLOCK_FRAMES);
+    add_frames(row, own.begin, own.end, buffers, stride, first, count, layout, window);
 }

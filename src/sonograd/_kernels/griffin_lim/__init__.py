@@ -1,4 +1,10 @@
-"""Griffin-Lim iterations that keep one waveform each for the backward pass, and compute their spectra again."""
+"""Griffin-Lim iterations that keep one waveform each for the backward pass, and compute their spectra again.
+
+A kernel does an iteration's *projection*: it takes the STFT ``X`` of a waveform, puts the given magnitude ``m`` on each
+direction ``u = X / abs(X)``, transforms back, and adds up the windowed frames. With ``G`` the gradient of ``m u``, that
+of ``m`` is ``Re(G conj(u))``, and that of ``X`` is ``i u Im(G conj(u)) m / abs(X)``. Where no kernel serves, the
+reference is run again, one iteration at a time.
+"""
 
 from functools import partial
 from typing import Any
@@ -6,10 +12,77 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sonograd._kernels import dispatch
-from sonograd._kernels.griffin_lim.reference import Settings, advance, iterate_reference
+from sonograd._core.framing import as_rows, fit_length
+from sonograd._core.stft import inverse_gain
+from sonograd._kernels import dispatch, fft_plan
+from sonograd._kernels.griffin_lim.reference import Settings, advance, iterate_reference, look_ahead, pull
 
 __all__ = ["Settings", "iterate", "iterate_reference"]
+
+
+_NAME = "griffin_lim"
+
+
+def _forward_shape(signal: Tensor, *others: Any) -> Tensor:
+    return signal.new_empty(signal.shape)
+
+
+def _backward_shape(upstream: Tensor, signal: Tensor, magnitude: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
+    return signal.new_empty(signal.shape), signal.new_empty(magnitude.shape)
+
+
+# The signal is (row, time), and the magnitude (row, frame, bin).
+_ARGUMENTS = "Tensor signal, Tensor magnitude, Tensor window, int n_fft, int hop_length"
+dispatch.define(_NAME, f"projection_forward({_ARGUMENTS}) -> Tensor", _forward_shape)
+dispatch.define(_NAME, f"projection_backward(Tensor upstream, {_ARGUMENTS}) -> (Tensor, Tensor)", _backward_shape)
+
+
+def _gain(signal: Tensor, magnitude: Tensor, window: Tensor, settings: Settings) -> Tensor:
+    n_fft, length = settings.n_fft, signal.shape[1]
+    return fit_length(inverse_gain(window, n_fft, settings.hop_length, magnitude.shape[1], n_fft // 2, length), length)
+
+
+class _Fused(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        latest: Tensor,
+        before: Tensor,
+        magnitude: Tensor,
+        window: Tensor,
+        settings: Settings,
+        n_iter: int,
+        keep: bool,
+    ) -> Tensor:
+        saved, gain = [latest, before, magnitude, window], _gain(latest, magnitude, window, settings)
+        for _ in range(n_iter):
+            ahead = look_ahead(latest, before, settings)
+            summed = torch.ops.sonograd.projection_forward(ahead, magnitude, window, *settings[:2])
+            latest, before = summed * gain, latest
+            if keep:
+                saved.append(ahead)
+        ctx.save_for_backward(*saved)
+        ctx.settings = settings
+        return latest
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        (latest, before, magnitude, window, *trail), settings = ctx.saved_tensors, ctx.settings
+        if dispatch.backward_needs_reference(upstream):
+
+            def reference(latest: Tensor, before: Tensor, magnitude: Tensor) -> Tensor:
+                return iterate_reference(latest, before, magnitude.mT, window, settings, len(trail))[0]
+
+            return (*dispatch.differentiate(reference, (latest, before, magnitude), upstream), None, None, None, None)
+
+        gain, backward = _gain(latest, magnitude, window, settings), torch.ops.sonograd.projection_backward
+        of_latest, of_before, of_magnitude = upstream, torch.zeros_like(upstream), torch.zeros_like(magnitude)
+        for ahead in reversed(trail):
+            of_ahead, share = backward(of_latest * gain, ahead, magnitude, window, *settings[:2])
+            # What was "before" to the later iteration is "latest" to this one.
+            of_latest, of_before = of_before + of_ahead, -pull(settings) * of_ahead
+            of_magnitude = of_magnitude.add_(share)
+        return of_latest, of_before, of_magnitude, None, None, None, None
 
 
 class _Recomputed(torch.autograd.Function):
@@ -58,11 +131,27 @@ def _should_recompute(latest: Tensor, magnitude: Tensor, window: Tensor) -> bool
     )
 
 
+def _is_served(latest: Tensor, magnitude: Tensor, window: Tensor, settings: Settings, n_iter: int) -> bool:
+    supported = n_iter > 0 and settings.n_fft in fft_plan.SIZES and not window.requires_grad
+    return supported and dispatch.use_kernel(_NAME, (settings.n_fft,), latest, magnitude, window)
+
+
+def _iterate_fused(
+    latest: Tensor, before: Tensor, magnitude: Tensor, window: Tensor, settings: Settings, n_iter: int
+) -> Tensor:
+    keep = torch.is_grad_enabled() and any(x.requires_grad for x in (latest, before, magnitude))
+    frames = magnitude.mT[None].flatten(0, -3).contiguous()
+    waveform: Tensor = _Fused.apply(as_rows(latest), as_rows(before), frames, window, settings, n_iter, keep)
+    return waveform.view(latest.shape)
+
+
 def iterate(
     latest: Tensor, before: Tensor, magnitude: Tensor, window: Tensor, settings: Settings, n_iter: int
 ) -> Tensor:
     """The waveform ``n_iter`` iterations after ``before`` and ``latest``."""
-    if not torch.jit.is_scripting():  # noqa: SIM102
+    if not torch.jit.is_scripting():
+        if _is_served(latest, magnitude, window, settings, n_iter):
+            return _iterate_fused(latest, before, magnitude, window, settings, n_iter)
         if n_iter > 0 and _should_recompute(latest, magnitude, window):
             waveform: Tensor = _Recomputed.apply(latest, before, magnitude, window, settings, n_iter)
             return waveform

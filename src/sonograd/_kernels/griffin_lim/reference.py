@@ -21,9 +21,19 @@ class Settings(NamedTuple):
     momentum: float
 
 
+def pull(settings: Settings) -> float:
+    """How much of the waveform before is taken from the latest."""
+    return settings.momentum / (1 + settings.momentum)
+
+
+def look_ahead(latest: Tensor, before: Tensor, settings: Settings) -> Tensor:
+    """The waveform whose phases the next iteration takes."""
+    return latest.add(before, alpha=-pull(settings))
+
+
 def advance(latest: Tensor, before: Tensor, magnitude: Tensor, window: Tensor, settings: Settings) -> Tensor:
     """The waveform that follows ``before`` and ``latest``."""
-    ahead = latest - settings.momentum / (1 + settings.momentum) * before
+    ahead = look_ahead(latest, before, settings)
     spectrogram = safe.with_magnitude(stft(ahead, window, settings.n_fft, settings.hop_length), magnitude)
     return istft(spectrogram, window, settings.n_fft, settings.hop_length, settings.n_fft // 2, latest.shape[-1])
 

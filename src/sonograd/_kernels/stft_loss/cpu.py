@@ -1,11 +1,6 @@
-"""The moments and their gradient on the CPU.
+"""The moments and their gradient on the CPU."""
 
-Threads share out the *samples* of the batch. Going forward, a thread measures the frames centred on its samples.
-Going backward, it computes every frame that reaches them, and writes to no others. Each sum is thus made by one thread
-in the order of the frames, and the results do not depend on the number of threads.
-"""
-
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -18,9 +13,9 @@ from torch import Tensor
 from sonograd._kernels.cpu.arithmetic import Complex, log, power, scaled, sign
 from sonograd._kernels.cpu.compile import compile_kernel, inline
 from sonograd._kernels.cpu.fft import Tables, bin_pair, put_bin_pair_gradient, tables, transform
-from sonograd._kernels.cpu.frames import Lengths, add_frames, allocate, is_idle, load_frames
+from sonograd._kernels.cpu.frames import Lengths, add_frames, is_idle, load_frames
+from sonograd._kernels.cpu.sharing import Span, anchored_on, flat, reaching, row_ends, share_samples
 from sonograd._kernels.cpu.simd import LANES, Floats, Lanes, fma, if_less, load, splat, sqrt, store
-from sonograd._kernels.cpu.threads import LEAST_SHARE, share_out
 from sonograd._kernels.layout import Layout, lay_out
 from sonograd._kernels.stft_loss.reference import N_MOMENTS, Resolution
 
@@ -151,21 +146,21 @@ def _backward_kernel(
 
 @cache
 def _compiled() -> tuple[Callable[..., None], Callable[..., None]]:
-    flat, table, pair = numba.float32[::1], numba.float32[:, ::1], numba.types.UniTuple(numba.int64, 2)
-    layout, fft = numba.typeof(Layout(0, 0, 0, 0, 0)), numba.typeof(tables(32))
+    line, table, pair = numba.float32[::1], numba.float32[:, ::1], numba.types.UniTuple(numba.int64, 2)
+    layout, fft = numba.typeof(Layout(*[0] * len(Layout._fields))), numba.typeof(tables(32))
     common = (
-        flat,
-        flat,
+        line,
+        line,
         pair,
         layout,
         numba.int64[::1],
-        flat,
+        line,
         fft,
         numba.types.UniTuple(numba.float32, 3),
         numba.boolean,
         table,
     )
-    return compile_kernel(_forward_kernel, table, *common), compile_kernel(_backward_kernel, flat, pair, table, *common)
+    return compile_kernel(_forward_kernel, table, *common), compile_kernel(_backward_kernel, line, pair, table, *common)
 
 
 def prepare(device: torch.device, sizes: Sequence[int]) -> None:
@@ -182,8 +177,7 @@ def _plan(
     signal: Tensor, resolutions: Sequence[Resolution], lengths: Tensor | None
 ) -> tuple[list[Layout], list[tuple[Any, ...]], NDArray[np.int64]]:
     """The layout and the kernel's settings for each resolution, and the number of bins ``(resolution, row, 1)``."""
-    n_rows, length = signal.shape
-    ends = np.full(n_rows, length, np.int64) if lengths is None else lengths.numpy()
+    length, ends = signal.shape[1], row_ends(signal, lengths)
     layouts = [lay_out(length, each.n_fft, each.hop_length, len(each.window)) for each in resolutions]
     n_bins = [(each.n_fft // 2 + 1) * (1 + ends // each.hop_length) for each in resolutions]
     return (
@@ -193,28 +187,19 @@ def _plan(
     )
 
 
-def _frame_at(layout: Layout, offset: int, shift: int = 0) -> int:
-    """The first frame that is centred ``shift`` samples after ``offset`` or later, looking no further than its row."""
-    row, position = divmod(offset, layout.length)
-    return row * layout.n_frames + min(max(-(-(position + shift) // layout.hop_length), 0), layout.n_frames)
-
-
 def moments_forward(
     estimate: Tensor, target: Tensor, resolutions: Sequence[Resolution], lengths: Tensor | None
 ) -> Tensor:
     """``moments_reference`` of contiguous float32 signals."""
-    kernel, (n_rows, length) = _compiled()[0], estimate.shape
-    signals = estimate.numpy(force=True).ravel(), target.numpy(force=True).ravel()
+    kernel, n_rows, signals = _compiled()[0], len(estimate), (flat(estimate), flat(target))
     layouts, settings, n_bins = _plan(estimate, resolutions, lengths)
     sums = [np.zeros((N_MOMENTS, n_rows * layout.n_frames), np.float32) for layout in layouts]
 
-    def work(shares: Iterator[tuple[int, int]]) -> None:
-        scratch = allocate(3, max(resolution.n_fft for resolution in resolutions))
-        for begin, end in shares:
-            for i, layout in enumerate(layouts):
-                kernel(sums[i], *signals, (_frame_at(layout, begin), _frame_at(layout, end)), *settings[i], scratch)
+    def work(own: Span, scratch: Floats) -> None:
+        for i, layout in enumerate(layouts):
+            kernel(sums[i], *signals, anchored_on(layout, own), *settings[i], scratch)
 
-    share_out(work, n_rows * length, LEAST_SHARE)
+    share_samples(work, estimate, 3, max(resolution.n_fft for resolution in resolutions))
     totals = np.array([of_frames.reshape(N_MOMENTS, n_rows, -1).sum(-1, dtype=np.float64).T for of_frames in sums])
     return torch.from_numpy((totals / n_bins).astype(np.float32, order="C"))
 
@@ -228,22 +213,18 @@ def moments_backward(
     lengths: Tensor | None,
 ) -> Tensor:
     """The gradient of ``signal``, given that of the moments."""
-    kernel, (n_rows, length) = _compiled()[1], signal.shape
-    signals = signal.numpy(force=True).ravel(), other.numpy(force=True).ravel()
+    kernel, signals = _compiled()[1], (flat(signal), flat(other))
     layouts, settings, n_bins = _plan(signal, resolutions, lengths)
     weights = upstream.numpy(force=True) / n_bins.astype(np.float32)
     if not is_target:
         weights[..., 1] = 0
-    gradient = signal.new_empty(n_rows, length)
-    flat = gradient.numpy().ravel()
+    gradient = signal.new_empty(signal.shape)
+    out = flat(gradient)
 
-    def work(shares: Iterator[tuple[int, int]]) -> None:
-        scratch = allocate(4, max(resolution.n_fft for resolution in resolutions))
-        for begin, end in shares:
-            flat[begin:end] = 0
-            for i, layout in enumerate(layouts):
-                frames = _frame_at(layout, begin, -layout.reach), _frame_at(layout, end - 1, layout.reach + 1)
-                kernel(flat, (begin, end), weights[i], *signals, frames, *settings[i], scratch)
+    def work(own: Span, scratch: Floats) -> None:
+        out[own[0] : own[1]] = 0
+        for i, layout in enumerate(layouts):
+            kernel(out, own, weights[i], *signals, reaching(layout, own), *settings[i], scratch)
 
-    share_out(work, n_rows * length, LEAST_SHARE)
+    share_samples(work, signal, 4, max(resolution.n_fft for resolution in resolutions))
     return gradient

@@ -72,8 +72,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
     }
 }
 
-// Each row has n_parts blocks. A block owns a stretch of the gradient and computes every frame that reaches it, so a
-// frame on a border is computed twice, and no frame is ever stored.
+// Each row has n_parts blocks. A block owns a stretch of the gradient, and computes every frame that reaches it.
 extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
     backward_kernel(float* gradient, Index n_parts, const float* upstream, Index is_target, const float* signal,
                     const float* other, const Index* lengths, Layout layout, const float* window_values,
@@ -93,19 +92,14 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
     }
     if (!is_target) weights[1] = 0.0f;
 
-    const Index stretch = (layout.length + n_parts - 1) / n_parts;
-    const Index begin = blockIdx.x % n_parts * stretch, end = least(begin + stretch, layout.length);
-    const Index stop = frame_at(layout, end + layout.reach);
-    for (Index first = frame_at(layout, begin - layout.reach); first < stop; first += BLOCK_FRAMES) {
+    const Stretch own = own_stretch(layout, n_parts);
+    for (Index first = own.first_frame; first < own.stop_frame; first += BLOCK_FRAMES) {
         transform_frames(spectra, rows, first, layout, window);
         for (int k = threadIdx.x % FRAME_THREADS; k <= M / 2; k += FRAME_THREADS) {
             const BinPair a = bin_pair(spectra[0], k), b = bin_pair(spectra[1], k);
             const Complex low = comparison.bin_gradient(weights, a.low, b.low);
             put_bin_pair_gradient(spectra[0], k, {low, comparison.bin_gradient(weights, a.high, b.high)});
         }
-        __syncthreads();
-        begin_transform<1>(spectra, InPlace{spectra});
-        finish_transform<1>(spectra);
-        add_frames(gradient + offset, begin, end, buffers, 2, first, least(stop - first, BLOCK_FRAMES), layout, window);
+        add_adjoints(gradient + offset, own, buffers, 2, first, layout, window);
     }
 }

@@ -13,8 +13,9 @@ import torch
 from torch import Tensor
 
 from sonograd._core import padded, safe
-from sonograd._core.precision import matmul
 from sonograd._core.stft import Edges, count_each_frames, stft
+from sonograd._kernels.bands import Analysis, fused_bands, is_served
+from sonograd._kernels.bands.reference import bands_reference
 
 #: Along the last axis of the moments: ``(x - y)^2``, ``y^2``, the distance of ``ln x`` from ``ln y``, and
 #: ``abs(x - y)``.
@@ -57,10 +58,17 @@ def log_distance(x: Tensor, y: Tensor, resolution: Resolution) -> Tensor:
     return distance(x.log(), y.log(), resolution.squared)
 
 
+def _edges(resolution: Resolution) -> Edges:
+    return Edges(resolution.n_fft // 2) if resolution.edges is None else resolution.edges
+
+
 def frame_counts(lengths: Tensor | None, resolution: Resolution) -> Tensor | None:
     """The frames of each row."""
-    edges = Edges(resolution.n_fft // 2) if resolution.edges is None else resolution.edges
-    return None if lengths is None else count_each_frames(lengths, resolution.n_fft, resolution.hop_length, edges)
+    return (
+        None
+        if lengths is None
+        else count_each_frames(lengths, resolution.n_fft, resolution.hop_length, _edges(resolution))
+    )
 
 
 def spectrum(signal: Tensor, resolution: Resolution, lengths: Tensor | None = None) -> Tensor:
@@ -74,16 +82,19 @@ def magnitudes(bins: Tensor, resolution: Resolution) -> Tensor:
     return power if resolution.use_power else power.sqrt()
 
 
-def _level(signal: Tensor, resolution: Resolution, lengths: Tensor | None) -> Tensor:
-    level = magnitudes(spectrum(signal, resolution, lengths), resolution)
-    if resolution.bank is not None:
-        level = matmul(level.mT, resolution.bank).mT
-    return padded.keep(level, frame_counts(lengths, resolution))
+def level(signal: Tensor, resolution: Resolution, lengths: Tensor | None) -> Tensor:
+    """The levels ``(row, bin, frame)`` of ``(row, time)``. Bands may come from their own kernel."""
+    if resolution.bank is None:
+        levels = magnitudes(spectrum(signal, resolution, lengths), resolution)
+        return padded.keep(levels, frame_counts(lengths, resolution))
+    analysis = Analysis(*resolution[:2], _edges(resolution), resolution.use_power, resolution.power_floor)
+    route = fused_bands if is_served(signal, resolution.window, resolution.bank, analysis) else bands_reference
+    return route(signal, resolution.window, resolution.bank, analysis, lengths).mT
 
 
 def levels(estimate: Tensor, target: Tensor, resolution: Resolution, lengths: Tensor | None) -> tuple[Tensor, Tensor]:
     """``x`` and ``y``, each ``(row, bin, frame)``. Past a row's length both are zero, and so is every comparison."""
-    x, y = _level(estimate, resolution, lengths), _level(target, resolution, lengths)
+    x, y = level(estimate, resolution, lengths), level(target, resolution, lengths)
     if resolution.fit_scale:
         # Any multiple of y has the same fit. With a peak of 1, its energy is safe to divide by unless y is all zero.
         y = y / y.detach().amax((1, 2), keepdim=True).clamp_min(safe.floor())

@@ -1,0 +1,55 @@
+"""Bands and their gradient on CUDA: one launch of ``kernel.cu`` for the bank's ranges, and one for the work."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sonograd._kernels.cuda import launch
+from sonograd._kernels.cuda.sharing import parts_to_read, parts_to_write
+from sonograd._kernels.layout import Layout
+
+
+def prepare(device: torch.device, sizes: Sequence[int]) -> None:
+    """Compile and load the kernels of each size."""
+    for n_fft in sizes:
+        launch.program("bands", n_fft, device)
+
+
+def _ranges(program: launch.Program, lines: Tensor) -> Tensor:
+    """Where each row of ``lines`` begins and ceases to have weight."""
+    ranges = lines.new_empty(len(lines), 2, dtype=torch.int32)
+    program.launch("ranges_kernel", len(lines), ranges, lines, lines.stride(0), lines.shape[1], lines.stride(1))
+    return ranges
+
+
+def bands_forward(
+    signal: Tensor, window: Tensor, bank: Tensor, lengths: Tensor | None, places: list[int], n_fft: int, *rule: Any
+) -> Tensor:
+    """``bands_reference`` of contiguous float32 tensors."""
+    program, layout, n_rows = launch.program("bands", n_fft, signal.device), Layout(*places), len(signal)
+    bands = (signal.new_empty if lengths is None else signal.new_zeros)(n_rows, layout.n_frames, bank.shape[1])
+    n_parts, tables = parts_to_read(layout, n_rows, n_fft), (window, len(window), bank, bank.shape[1])
+    arguments = bands, n_parts, signal, lengths, layout, *tables, _ranges(program, bank.T), *rule
+    program.launch("forward_kernel", n_rows * n_parts, *arguments)
+    return bands
+
+
+def bands_backward(
+    upstream: Tensor,
+    signal: Tensor,
+    window: Tensor,
+    bank: Tensor,
+    lengths: Tensor | None,
+    places: list[int],
+    n_fft: int,
+    *rule: Any,
+) -> Tensor:
+    """The gradient of the signal, given that of the bands."""
+    program, layout, n_rows = launch.program("bands", n_fft, signal.device), Layout(*places), len(signal)
+    gradient = signal.new_zeros(signal.shape)
+    n_parts, tables = parts_to_write(layout, n_rows, n_fft, len(window)), (window, len(window), bank, bank.shape[1])
+    arguments = gradient, n_parts, upstream, signal, lengths, layout, *tables, _ranges(program, bank), *rule
+    program.launch("backward_kernel", n_rows * n_parts, *arguments)
+    return gradient

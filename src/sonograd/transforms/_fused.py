@@ -1,0 +1,63 @@
+"""A spectrogram and the bands that follow it, in one kernel."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from sonograd._core import padded
+from sonograd._core.framing import as_rows
+from sonograd._core.precision import widen
+from sonograd._core.stft import choose_edges, least_length
+from sonograd._core.tables import table_for
+from sonograd._kernels.bands import Analysis, fused_bands, is_served
+from sonograd.functional._lengths import item_lengths
+from sonograd.functional._spectrogram import analysis_window
+from sonograd.transforms._spectrogram import Spectrogram
+
+
+def is_plain(module: Any, kind: type[nn.Module]) -> bool:
+    """Whether calling ``module`` would do no more than ``kind`` does, so that a kernel may take its place."""
+    hooks = module._forward_hooks, module._forward_pre_hooks, module._backward_hooks, module._backward_pre_hooks
+    return type(module).forward is kind.forward and "forward" not in module.__dict__ and not any(hooks)
+
+
+def try_fused(
+    spectrogram: Spectrogram,
+    bank: Tensor,
+    waveform: Tensor,
+    lengths: Tensor | None,
+    root_guard: tuple[float, float] | None = None,
+) -> Tensor | None:
+    """``apply_bank(spectrogram(waveform, lengths), bank)``, or ``None`` if no kernel serves that.
+
+    With a ``root_guard``, which is a floor and an offset, the bank gathers the roots of the guarded powers. Whatever is
+    wrong with a call is left for the plain route to say.
+    """
+    if not (is_plain(spectrogram, Spectrogram) and isinstance(waveform, Tensor) and waveform.is_floating_point()):
+        return None
+    if spectrogram.power not in ((1, 2) if root_guard is None else (2,)) or spectrogram.pad or not spectrogram.onesided:
+        return None
+    n_fft, hop_length, window = spectrogram.n_fft, spectrogram.hop_length, spectrogram.window
+    edges = choose_edges(n_fft, hop_length, spectrogram.center, spectrogram.pad_mode, spectrogram.padding)
+    fits = (
+        waveform.dim() > 0
+        and waveform.shape[-1] >= least_length(n_fft, hop_length, edges)
+        and waveform.device == window.device == bank.device
+        and hop_length > 0
+        and window.shape == (spectrogram.win_length,)
+    )
+    analysis = Analysis(n_fft, hop_length, edges, spectrogram.power == 2 and root_guard is None, *(root_guard or ()))
+    if not fits or not is_served(samples := widen(waveform), window, bank, analysis):
+        return None
+    lengths = item_lengths("waveform", waveform, lengths)
+    window = analysis_window(waveform, window, n_fft, spectrogram.normalized)
+    bank = (
+        table_for("waveform", waveform, "fb", bank)
+        if torch.is_grad_enabled() and waveform.requires_grad
+        else bank.float()
+    )
+    bands = fused_bands(
+        as_rows(samples), window, bank, analysis, None if lengths is None else padded.row_lengths(waveform, lengths)
+    )
+    return bands.view(*waveform.shape[:-1], *bands.shape[1:]).mT
