@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import warnings
 
 import torch
 
@@ -43,6 +44,7 @@ def main() -> int:
     parser.add_argument("--only", default="", metavar="REGEX", help="the work to time")
     parser.add_argument("--seconds", type=float, default=3.0, help="time for each row (default: %(default)s)")
     options = parser.parse_args()
+    warnings.filterwarnings("ignore", ".*mel (bands|filterbank)")  # the settings are those of well-known models
     device, all_threads = options.device, torch.get_num_threads()
 
     hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else torch.backends.cpu.get_cpu_capability()

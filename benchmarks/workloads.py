@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from importlib import import_module
 from operator import attrgetter
 
@@ -33,13 +34,16 @@ class Workload:
     #: The tensor arguments, given the noise. The first one gets the gradient.
     inputs: Callable[[Tensor], list[Tensor]] = _clip
 
+    #: Makes the peer's call, given the device, if the peer has none of that name.
+    formula: Callable[[torch.device], Callable[..., Tensor]] | None = None
+
     @property
     def is_loss(self) -> bool:
         return self.name.startswith("losses.")
 
     @property
     def peer(self) -> str:
-        return "auraloss" if self.is_loss else "torchaudio"
+        return "torch.stft" if self.formula else "auraloss" if self.is_loss else "torchaudio"
 
     def __str__(self) -> str:
         size = " x ".join(f"{size:,}" for size in self.shape)
@@ -53,21 +57,22 @@ class Workload:
         )
         first.requires_grad_(self.backward)
 
-        def step_of(library: str, name: str) -> Step:
-            call, options = attrgetter(name)(import_module(library)), self.options
-            if isinstance(call, type):
-                call, options = call(**options).to(device), {}
+        def find(library: str, name: str) -> Callable[..., Tensor]:
+            found = attrgetter(name)(import_module(library))
+            makes_module = isinstance(found, type) or name.startswith("presets.")
+            return found(**self.options).to(device) if makes_module else partial(found, **self.options)
 
+        def step_of(call: Callable[..., Tensor]) -> Step:
             def step() -> list[Tensor]:
-                result = call(first, *others, **options)
+                result = call(first, *others)
                 if not self.backward:
                     return [result[-1] if isinstance(result, tuple) else result]
                 return [result.detach(), *torch.autograd.grad(result, first, result.detach())]
 
             return step
 
-        theirs = self.name.replace("losses.", "freq.")
-        return step_of("sonograd", self.name), step_of(self.peer, theirs)
+        theirs = self.formula(device) if self.formula else find(self.peer, self.name.replace("losses.", "freq."))
+        return step_of(find("sonograd", self.name)), step_of(theirs)
 
 
 def _loss(title: str, batch: int, length: int, *sizes: int) -> Workload:
@@ -85,6 +90,20 @@ def _named(
     return Workload(title or name.rpartition(".")[2], name, shape, options, **traits)
 
 
+def _dac_by_hand(device: torch.device) -> Callable[..., Tensor]:
+    sizes = [32 << i for i in range(7)]
+    windows = [torch.hann_window(n, device=device) for n in sizes]
+    banks = [scale.fb.T.contiguous().to(device) for scale in sonograd.presets.dac_mel_loss(44100).scales]
+
+    def logs(x: Tensor, window: Tensor, bank: Tensor) -> Tensor:
+        spectrum = torch.stft(x, len(window), len(window) // 4, window=window, return_complex=True)
+        return (bank @ spectrum.abs()).clamp_min(1e-5).log10()
+
+    return lambda x, y: sum(
+        (logs(x, *tables) - logs(y, *tables)).abs().mean() for tables in zip(windows, banks, strict=True)
+    )
+
+
 def _losses(scale: int) -> Iterator[Workload]:
     yield _loss("Loss", 16, 8192)
     yield _loss("Loss", 16, 44100) if scale == 1 else _loss("Loss", 64, 132300)
@@ -92,6 +111,8 @@ def _losses(scale: int) -> Iterator[Workload]:
     yield _loss("Loss", 128 * scale, 2048)
     yield _loss("Loss at 400, 960, 1920", 16 * scale, 24000, 400, 960, 1920)
     yield _loss("Loss at 32, 256, 4096", 16 * scale, 24000, 32, 256, 4096)
+    traits = {"inputs": lambda noise: [noise, 0.1 * torch.randn_like(noise)], "formula": _dac_by_hand}
+    yield _named("presets.dac_mel_loss", (16, 44100), {"sample_rate": 44100}, tolerances=(1e-5, 1e-3), **traits)
 
 
 def _spectral(scale: int) -> Iterator[Workload]:
@@ -105,7 +126,11 @@ def _spectral(scale: int) -> Iterator[Workload]:
     stretch = {"hop_length": 256, "n_freq": 513, "fixed_rate": 1.25}
     yield _named("transforms.TimeStretch", clips, stretch, tolerances=(1e-2,), inputs=spectrogram(None))
     for backward in (False, True):
-        yield _named("transforms.MelSpectrogram", clips, mel, backward=backward)
+        yield _named("transforms.MelSpectrogram", clips, mel, "Mel 1024/256/80", backward=backward)
+    whisper = {"n_fft": 400, "hop_length": 160, "n_mels": 128}
+    yield _named("transforms.MelSpectrogram", (8 * scale, 480000), whisper, "Mel 400/160/128", backward=False)
+    wide = {"sample_rate": 48000, "n_fft": 1920, "hop_length": 480, "power": 1.0}
+    yield _named("transforms.MelSpectrogram", (1, 2880000 * scale), wide, "Mel 1920/480/128, power 1")
     for backward in (False, True):
         # After 32 iterations, rounding has grown in the waveform, and rules the gradient.
         traits = {"backward": backward, "tolerances": (1e-3,), "inputs": spectrogram(2.0)}

@@ -76,13 +76,12 @@ class Vocoder(nn.Module):
     def forward(self, waveform: Tensor, lengths: Tensor) -> Tensor:
         """Rebuild ``(batch, time)`` from its own features."""
         x = self.embed(self.features(waveform, lengths).mT / 4)
-        is_frame = (
-            torch.arange(x.shape[1], device=x.device)[:, None] < self.features.output_lengths(lengths)[:, None, None]
-        )
+        n_frames = self.features.output_lengths(lengths)
+        is_frame = torch.arange(x.shape[1], device=x.device)[:, None] < n_frames[:, None, None]
         for block in self.blocks:
             x = block(x, is_frame)
         log_magnitude, phase = self.head(x).float().chunk(2, -1)
-        return self.inverse(torch.polar((3 * log_magnitude).clamp_max(6).exp() * is_frame, phase).mT)
+        return self.inverse(torch.polar((3 * log_magnitude).clamp_max(6).exp(), phase).mT, lengths=n_frames)
 
 
 def batches(steps: range, size: int, rank: int, n_ranks: int) -> Iterator[range]:

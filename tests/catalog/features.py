@@ -2,7 +2,7 @@
 
 import torch
 
-from tests.catalog.record import Case, Input, Operation, Refusal, lengths, noise, positive
+from tests.catalog.record import CPU_AND_CUDA, Case, Input, Operation, Refusal, lengths, noise, positive
 from tests.catalog.spectral import BAD_BANKS, BAD_SIZES, BAD_WINDOWS, SIZES, WAVEFORM, WINDOW
 
 FEATURES = {"specgram": noise(2, 5, 6)}
@@ -72,6 +72,12 @@ OPERATIONS = [
             Case("logarithm", WAVEFORM, MEL | {"log_mels": True, "norm": None}),
             Case("per item", {"waveform": noise(2, 24)}, MEL | {"per_item": True}, has_oracle=False),
             Case("padded", {"waveform": noise(2, 24)} | lengths(24, 11), MEL),
+            Case(
+                "fused, padded",
+                {"waveform": noise(2, 24)} | lengths(24, 17),
+                MEL | {"melkwargs": {"n_fft": 32, "n_mels": 4}},
+                kernels=CPU_AND_CUDA,
+            ),
         ],
         [
             PCM,
@@ -212,7 +218,11 @@ OPERATIONS = [
             Case("independent", FEATURES, {"freq_mask_param": 4, "iid_masks": True}, {"mask_value": -1.0}),
             Case("padded", FEATURES | lengths(6, 4), {"freq_mask_param": 4}, {"mask_value": 2.0}),
         ],
-        [TOO_FLAT, Refusal({"freq_mask_param": -1}, ValueError, "freq_mask_param must be at least 0, but got -1")],
+        [
+            TOO_FLAT,
+            Refusal({"mask_value": torch.tensor([6, 4])}, TypeError, "pass lengths as lengths="),
+            Refusal({"freq_mask_param": -1}, ValueError, "freq_mask_param must be at least 0, but got -1"),
+        ],
         at_zero="Linear",
         keeps_dtype=True,
     ),
@@ -221,7 +231,7 @@ OPERATIONS = [
         [
             Case("shared", FEATURES, {"time_mask_param": 3}),
             Case("independent", FEATURES, {"time_mask_param": 9, "iid_masks": True, "p": 0.7}),
-            Case("padded", FEATURES | lengths(6, 4), {"time_mask_param": 9, "p": 0.9}, {"mask_value": 2.0}),
+            Case("padded", FEATURES | lengths(6, 4), {"time_mask_param": 9, "p": 0.6}, {"mask_value": 2.0}),
         ],
         [
             TOO_FLAT,

@@ -71,12 +71,16 @@ def _on_samples(name, at_zero, **options):
 OPERATIONS = [
     _spectral(
         "MelSTFTLoss",
-        [Case("bands", PAIR, FUSED | {"sample_rate": 8000, "n_mels": 4}, pools_batch=True)],
+        [Case("bands", PAIR, FUSED | {"sample_rate": 8000, "n_mels": 4}, kernels=CPU_AND_CUDA, pools_batch=True)],
         [BAD_REDUCTION],
     ),
     _spectral(
         "ChromaSTFTLoss",
-        [Case("classes", PAIR, FUSED | {"sample_rate": 8000}, pools_batch=True, has_oracle=False)],
+        [
+            Case(
+                "classes", PAIR, FUSED | {"sample_rate": 8000}, kernels=CPU_AND_CUDA, pools_batch=True, has_oracle=False
+            )
+        ],
         [BAD_REDUCTION],
     ),
     _spectral(
@@ -152,7 +156,7 @@ OPERATIONS = [
             Case("plain", PAIR, PLAIN | {"w_sc": 2.0, "w_lin_mag": 0.5}, pools_batch=True),
             Case("map", PAIR, PLAIN | {"reduction": "none", "w_lin_mag": 1.0}, pools_batch=True),
             Case("map, per item", PAIR, PLAIN | {"reduction": "none", "per_item": True}, has_oracle=False),
-            Case("mel", PAIR, FUSED | MEL | {"n_bins": 4}, pools_batch=True),
+            Case("mel", PAIR, FUSED | MEL | {"n_bins": 4}, kernels=CPU_AND_CUDA, pools_batch=True),
             Case("empty bands", PAIR, PLAIN | MEL | {"n_bins": 30}, pools_batch=True, has_oracle=False),
             Case(
                 "scale and phase",
@@ -189,7 +193,13 @@ OPERATIONS = [
             Case("fused", X_AND_Y, SEVERAL, kernels=CPU_AND_CUDA, pools_batch=True),
             Case("fused, rows", X_AND_Y, SEVERAL | {"reduction": "none"}, kernels=CPU_AND_CUDA, has_oracle=False),
             Case("partly fused", X_AND_Y, SEVERAL | {"fft_sizes": [32, 43]}, kernels=CPU_AND_CUDA, pools_batch=True),
-            Case("mel", X_AND_Y, SEVERAL | MEL | {"n_bins": [3, 5], "per_item": True}, has_oracle=False),
+            Case(
+                "mel",
+                X_AND_Y,
+                SEVERAL | MEL | {"n_bins": [3, 5], "per_item": True},
+                kernels=CPU_AND_CUDA,
+                has_oracle=False,
+            ),
             Case(
                 "padded, A-weighted",
                 X_AND_Y | lengths(37, 20),

@@ -11,6 +11,7 @@ SMALL = {"sample_rate": 16000, "n_fft": 16, "hop_length": 4, "n_mels": 3}
 SIZES = {"n_fft": 32, "hop_length": 7, "win_length": 25}
 SEVERAL = {"fft_sizes": [32, 15], "hop_sizes": [8, 11], "win_lengths": [32, 12]}
 BAD_FRAMES = [
+    Refusal({"frame_len": 6, "padding": "same"}, ValueError, "frame_len must be a multiple of 4 .* but got 6"),
     Refusal({"frame_len": 7}, ValueError, "frame_len must be even, but got 7"),
     Refusal({"padding": None}, ValueError, "padding must be one of .*center.*, but got 'None'"),
 ]
@@ -63,7 +64,8 @@ OPERATIONS = [
         "Linear",
         keeps_dtype=True,
     ),
-    *map(_front_end, ("hifigan", "bigvgan", "vits", "pwg")),
+    *map(_front_end, ("bigvgan", "vits", "pwg")),
+    _front_end("hifigan", Case("fused", PADDED, SMALL | {"n_fft": 32}, kernels=CPU_AND_CUDA)),
     _front_end("vocos", refusals=[Refusal({"padding": "valid"}, ValueError, "padding must be None, .* got 'valid'")]),
     _front_end("audiocraft", normalized=True),
     _front_end("whisper", Case("plain", CLIPS, SMALL)),
@@ -84,11 +86,23 @@ OPERATIONS = [
         NO_SIZES,
     ),
     _loss("presets.dac_stft_loss", "input target", {"fft_sizes": [32]}, NO_SIZES, kernels=CPU_AND_CUDA),
-    _loss("presets.dac_mel_loss", "input target", {"sample_rate": 8000, "fft_sizes": [32], "n_mels": 5}, NO_RATE),
+    _loss(
+        "presets.dac_mel_loss",
+        "input target",
+        {"sample_rate": 8000, "fft_sizes": [32], "n_mels": 5},
+        NO_RATE,
+        kernels=CPU_AND_CUDA,
+    ),
     _new(
         "compliance.tts.TorchSTFT",
         [
             Case("plain", {"x": noise(2, 2, 15)}, {"n_fft": 8, "hop_length": 4, "win_length": 8}),
+            Case(
+                "fused",
+                {"x": noise(2, 1, 21)},
+                SIZES | {"sample_rate": 8000, "n_mels": 4, "use_mel": True},
+                kernels=CPU_AND_CUDA,
+            ),
             Case(
                 "every step",
                 {"x": noise(2, 21)} | lengths(21, 9),
@@ -100,5 +114,7 @@ OPERATIONS = [
     _loss("compliance.tts.STFTLoss", "y_hat y", SIZES, NO_HOP, output=0, kernels=CPU_AND_CUDA),
     _loss("compliance.tts.MultiScaleSTFTLoss", "y_hat y", SCALES, ONE_HOP, output=1, kernels=CPU_AND_CUDA),
     _loss("compliance.tts.MultiScaleSubbandSTFTLoss", "y_hat y", SCALES, ONE_HOP, output=0, kernels=CPU_AND_CUDA),
-    _loss("compliance.tts.L1SpecLoss", "y_hat y", SIZES | {"sample_rate": 8000, "n_mels": 4}, NO_HOP),
+    _loss(
+        "compliance.tts.L1SpecLoss", "y_hat y", SIZES | {"sample_rate": 8000, "n_mels": 4}, NO_HOP, kernels=CPU_AND_CUDA
+    ),
 ]

@@ -2,7 +2,7 @@
 
 import torch
 
-from tests.catalog.record import Case, Input, Operation, Refusal, lengths, noise, positive
+from tests.catalog.record import CPU_AND_CUDA, Case, Input, Operation, Refusal, lengths, noise, positive
 
 WAVEFORM = {"waveform": noise(2, 2, 24)}
 SPECGRAM = {"specgram": positive(2, 5, 6)}
@@ -96,7 +96,7 @@ OPERATIONS = [
             ),
             Case(
                 "padded, not centred",
-                {"waveform": noise(2, 12)} | lengths(7, 12),
+                {"waveform": noise(2, 12)} | lengths(11, 12),
                 {"n_fft": 7, "hop_length": 2, "center": False},
             ),
             Case(
@@ -128,8 +128,8 @@ OPERATIONS = [
             Case("two-sided, odd", SPECTROGRAM, {"n_fft": 5, "onesided": False, "normalized": "frame_length"}),
             Case("uncentred", SPECTROGRAM, {"n_fft": 8, "hop_length": 2, "center": False}, has_oracle=False),
             Case(
-                "same",
-                {"spectrogram": noise(2, 5, 4, complex=True)},
+                "same, padded",
+                {"spectrogram": noise(2, 5, 4, complex=True)} | lengths(4, 2),
                 {"n_fft": 8, "hop_length": 2, "padding": "same"},
                 has_oracle=False,
             ),
@@ -156,6 +156,13 @@ OPERATIONS = [
                 SPECGRAM | {"initial_phase": Input((2, 5, 6), lambda u: 6 * u, role="side")},
                 {"n_fft": 8, "n_iter": 2},
                 has_oracle=False,
+            ),
+            Case(
+                "fused",
+                {"specgram": positive(2, 17, 3)},
+                {"n_fft": 32, "n_iter": 2},
+                kernels=CPU_AND_CUDA,
+                is_large=True,
             ),
         ],
         [*BAD_SIZES, *BAD_ITERATIONS],
@@ -194,6 +201,12 @@ OPERATIONS = [
                 "padded",
                 {"waveform": noise(2, 21)} | lengths(9, 21),
                 {"n_fft": 16, "hop_length": 4, "n_mels": 4, "padding": "same"},
+            ),
+            Case(
+                "fused",
+                {"waveform": noise(2, 1, 25)},
+                {"n_fft": 32, "hop_length": 9, "n_mels": 4, "power": 1.0, "normalized": True},
+                kernels=CPU_AND_CUDA,
             ),
         ],
         [*BAD_SIZES, *BAD_WAVEFORMS, *BAD_BANKS, Refusal({"power": None}, TypeError, "power must be a real number")],

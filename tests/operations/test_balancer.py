@@ -77,3 +77,19 @@ def test_bad_losses(make, message):
 def test_bad_weights():
     with pytest.raises(ValueError, match=r"weights\['a'\] must be at least 0, but got -1"):
         Balancer({"a": -1})
+
+
+def test_a_loss_without_a_gradient_has_no_share():
+    output = torch.ones(3, requires_grad=True) * 1
+    assert Balancer(WEIGHTS).backward({"sum": 5 + 0 * output.sum()}, output) == 0
+
+
+@pytest.mark.filterwarnings("ignore:The .grad attribute")  # the compiler looks at it for any input that is no leaf
+def test_a_compiled_loss_as_the_manual_has_it():
+    torch.compiler.reset()
+    balancer, loss = Balancer(WEIGHTS), torch.compile(lambda y: y.exp().square().sum(), backend="aot_eager")
+    with torch._functorch.config.patch(donated_buffer=False):
+        for length in (8, 7):
+            output = 1 * (leaf := torch.zeros(length, requires_grad=True))
+            balancer.backward({"square": loss(output)}, output)
+            assert (leaf.grad > 0).all()

@@ -78,7 +78,8 @@ def test_random_resolutions_take_options_lengths_and_casts():
         results.append(loss(*arguments))
     assert results[0].shape == (2,)
     assert_near(*results, 1e-12)
-    assert all(table.dtype == torch.float64 for table in loss.buffers())
+    assert all(table.dtype == torch.float64 for table in loss.stft_losses.buffers())
+    assert not list(loss.buffers())  # DDP would broadcast them, and each rank draws other sizes
     with pytest.raises(ValueError, match="minimum length in samples is 513, but got 512"):
         loss(x[:, :512], y[:, :512])
 
@@ -145,3 +146,12 @@ def test_independent_masks_fall_inside_each_item():
     assert torch.equal((masked > 0).sum(1), lengths)
     assert (widths < lengths / 2).all()
     assert 0.18 < widths.sum() / lengths.sum() < 0.27
+
+
+@pytest.mark.parametrize("shape", [(), (2,)])
+def test_the_weights_of_the_scales_can_be_trained(shape):
+    weight = torch.nn.Parameter(torch.ones(shape))
+    loss, y = losses.MultiScaleMelLoss(8000, [32, 64], 5, w_log_mag=weight), torch.randn(2, 300)
+    loss(10 * y, y).backward()
+    assert list(loss.state_dict()) == ["w_log_mag"]
+    assert_near(weight.grad.sum(), 2.0, 1e-5)

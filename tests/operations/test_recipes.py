@@ -139,3 +139,20 @@ def test_tts_and_pwg_return_their_terms_in_opposite_orders():
         a, b = (np.sqrt(np.maximum(_power(each.numpy(), 683, 60, win_length=300), floor)) for each in (x, y))
         want = [np.abs(np.log(a / b)).mean(), np.linalg.norm(a - b) / np.linalg.norm(b)][::order]
         assert_near(torch.stack(loss.double()(x, y)), np.array(want), 1e-9)
+
+
+def test_a_tts_loss_calls_a_replaced_part_or_says_that_it_does_not():
+    class Constant(tts.STFTLoss):
+        def forward(self, y_hat, y):
+            return torch.tensor(4.0), torch.tensor(6.0)
+
+    class Louder(tts.TorchSTFT):
+        def forward(self, x):
+            return 2 * super().forward(x)
+
+    loss = tts.MultiScaleSTFTLoss([32, 64], [8, 16], [32, 64])
+    loss.loss_funcs[0] = Constant(32, 8, 32)
+    assert loss(CLIPS, CLIPS) == (2, 3)
+    loss.loss_funcs[1].stft = Louder(64, 16, 64)
+    with pytest.raises(NotImplementedError, match="do not call their stft"):
+        loss(CLIPS, CLIPS)

@@ -101,6 +101,6 @@ def test_a_setting_may_be_a_tensor_or_a_numpy_scalar_wherever_the_oracle_takes_o
         changed = replace(case, options=case.options | {name: wrap(case.options[name])})
         try:
             changed.run(changed.build(library=ORACLE), case.draw())
-        except (TypeError, ValueError, RuntimeError, AttributeError):
+        except (TypeError, ValueError, RuntimeError, AttributeError, IndexError):
             continue
         assert_near(changed.run(changed.build(), case.draw()), want, 1e-4)

@@ -17,9 +17,8 @@ def _call(case, changes):
     found, arguments = case.operation.find(), case.draw() | case.options | case.call_options | changes
     if not case.is_module:
         return found(**arguments)
-    of_forward = {
-        name: arguments.pop(name) for name in inspect.signature(found.forward).parameters if name in arguments
-    }
+    forward = type(case.build()).forward
+    of_forward = {name: arguments.pop(name) for name in inspect.signature(forward).parameters if name in arguments}
     return found(**arguments)(**of_forward)
 
 

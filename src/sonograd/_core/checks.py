@@ -10,10 +10,12 @@ from sonograd._core.graphs import constant
 
 def check_integer(name: str, value: int, least: int = 1) -> None:
     """Require an integer of at least ``least``."""
-    if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips the block only if this test stands alone)
+    if not torch.jit.is_scripting():
         # Sizes are symbols under the compiler, and tensors under the tracer.
         if not isinstance(value, (int, Integral, torch.SymInt, Tensor)):
             raise TypeError(f"{name} must be an integer, but got {repr(value)}")
+        if isinstance(value, Tensor) and value.dim() > 0 and value.numel() != 1:
+            raise TypeError(f"{name} must be one integer, but got a tensor of the shape {list(value.shape)}")
     if value < least:
         raise ValueError(f"{name} must be at least {least}, but got {value}")
 

@@ -26,10 +26,10 @@ class Edges(NamedTuple):
 
 def choose_edges(n_fft: int, hop_length: int, center: bool, pad_mode: str, padding: str | None) -> Edges:
     """The edges that a spectrogram's arguments ask for."""
-    if padding is None:
-        return Edges(n_fft // 2 if center else 0, pad_mode, False)
+    if padding is None or padding == "center":
+        return Edges(n_fft // 2 if center or padding is not None else 0, pad_mode, False)
     if padding != "same" and padding != "same_ceil":
-        raise ValueError(f"padding must be None, 'same' or 'same_ceil', but got '{padding}'")
+        raise ValueError(f"padding must be None, 'center', 'same' or 'same_ceil', but got '{padding}'")
     if hop_length > n_fft:
         raise ValueError(f"hop_length must be at most n_fft ({n_fft}) for padding='{padding}', but got {hop_length}")
     return Edges((n_fft - hop_length) // 2, pad_mode, padding == "same_ceil")
@@ -43,6 +43,11 @@ def least_length(n_fft: int, hop_length: int, edges: Edges) -> int:
 def count_each_frames(lengths: Tensor, n_fft: int, hop_length: int, edges: Edges) -> Tensor:
     """How many frames clips of these lengths have."""
     return ((lengths - least_length(n_fft, hop_length, edges)) // hop_length + 1).clamp_min(0) * (lengths > 0)
+
+
+def count_each_samples(n_frames: Tensor, n_fft: int, hop_length: int, edge: int) -> Tensor:
+    """How many samples the inverse makes of these numbers of frames."""
+    return ((n_frames - 1) * hop_length + n_fft - 2 * edge) * (n_frames > 0)
 
 
 def check_framing(
@@ -131,25 +136,39 @@ def _inverse_rfft(spectra: Tensor, n_fft: int) -> Tensor:
     return frames
 
 
-def inverse_gain(window: Tensor, n_fft: int, hop_length: int, n_frames: int, edge: int, length: int) -> Tensor:
+def inverse_gain(
+    window: Tensor, n_fft: int, hop_length: int, n_frames: int, edge: int, length: int, lengths: Tensor | None = None
+) -> Tensor:
     """What the inverse multiplies its samples by, as far as frames reach: 1 over the sum of ``window ** 2``.
 
     Where that sum is below 1e-13 of the largest square, the windows have erased the sample as far as float32 can tell,
-    and the gain is zero.
+    and the gain is zero. With ``lengths`` in frames, each item has a row of gains.
     """
     squares = _full_window(window, n_fft).square()
-    weight = overlap_add(squares.expand([n_frames, n_fft]), hop_length)[edge : edge + length]
+    frames = squares.expand([n_frames, n_fft])
+    if lengths is not None:
+        frames = padded.keep(frames[None], lengths, -2)
+    weight = overlap_add(frames, hop_length)[..., edge : edge + length]
     erased = weight <= 1e-13 * squares.detach().amax()
     return torch.where(erased, 0.0, torch.where(erased, 1.0, weight).reciprocal())
 
 
 def istft(
-    spectrogram: Tensor, window: Tensor, n_fft: int, hop_length: int, edge: int, length: int | None = None
+    spectrogram: Tensor,
+    window: Tensor,
+    n_fft: int,
+    hop_length: int,
+    edge: int,
+    length: int | None = None,
+    lengths: Tensor | None = None,
 ) -> Tensor:
     """The waveform ``(..., time)`` whose STFT is nearest to the one-sided ``(..., freq, frame)``, less ``edge``."""
-    frames = _inverse_rfft(spectrogram.transpose(-1, -2), n_fft)
+    frames = _inverse_rfft(padded.keep(spectrogram, lengths).transpose(-1, -2), n_fft)
     summed = overlap_add(frames * _full_window(window, n_fft), hop_length)
-    if length is None:
-        length = summed.shape[-1] - 2 * edge
-    gain = inverse_gain(window, n_fft, hop_length, frames.shape[-2], edge, length)
-    return fit_length(summed[..., edge : edge + length] * gain, length)
+    size = summed.shape[-1] - 2 * edge if length is None else length
+    gain = inverse_gain(window, n_fft, hop_length, frames.shape[-2], edge, size, lengths)
+    if lengths is not None:
+        if length is None:
+            gain = padded.keep(gain, count_each_samples(lengths, n_fft, hop_length, edge))
+        gain = gain.view([gain.shape[0]] + [1] * (summed.dim() - 2) + [gain.shape[1]])
+    return fit_length(summed[..., edge : edge + size] * gain, size)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 import sonograd
 from sonograd import functional as F
+from sonograd import transforms as T
 from sonograd._kernels import dispatch
 from sonograd.cli._errors import checked_backend, first_line
 
@@ -47,12 +48,22 @@ def _loss(signals: Tensor) -> Tensor:
     return loss
 
 
+def _griffin_lim(signals: Tensor) -> Tensor:
+    sizes, phases = signals.view(2, 2, 40, 100)[:, :, :33]
+    waveform: Tensor = T.GriffinLim(64, n_iter=1).to(signals.device)(1 + sizes.square(), initial_phase=phases)
+    return waveform
+
+
 def _alignment(signals: Tensor) -> Tensor:
     return F.forced_align(signals.view(1, -1, 8), torch.tensor([[1, 2, 2, 7]]))[1] * signals.view(1, -1, 8).sum(2)
 
 
 #: A call that each kernel serves, for noise ``(2, 2, time)``.
-_ON_ANY_DEVICE = {"STFT loss": _loss}
+_ON_ANY_DEVICE: dict[str, Callable[[Tensor], Tensor]] = {
+    "STFT loss": _loss,
+    "mel": lambda signals: T.MelSpectrogram(n_mels=40).to(signals.device)(signals),
+    "Griffin-Lim": _griffin_lim,
+}
 _ON_THE_CPU: dict[str, Callable[[Tensor], Tensor]] = {
     "filter": lambda signals: F.lowpass_biquad(signals, 16000, 1000.0, clamp=False),
     "delay line": lambda signals: F.flanger(0.1 * signals, 16000, regen=50.0),
@@ -77,7 +88,7 @@ def _try_kernel(call: Callable[[Tensor], Tensor], device: torch.device) -> str:
 
 
 def _show(label: str, text: str) -> None:
-    print(f"{label:<26}{text}", flush=True)
+    print(f"{label:<28}{text}", flush=True)
 
 
 def run(options: argparse.Namespace) -> int:

@@ -7,17 +7,19 @@ makes them the mean of the items' own losses.
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
-from sonograd._core import padded
+from sonograd._core import padded, safe
 from sonograd._core.checks import check_length, check_positive, check_waveform
+from sonograd._core.framing import as_rows
 from sonograd._core.precision import widen
 from sonograd._core.stft import Edges, check_framing, choose_edges, count_each_frames
 from sonograd._core.tables import TableModule, loss_table, table_for
 from sonograd._design.mel import design_frame_bank
 from sonograd._design.windows import design_named_window
-from sonograd._kernels.stft_loss.reference import Resolution, magnitudes, spectrum
-from sonograd.functional._lengths import counts, item_lengths
+from sonograd._kernels.stft_loss.reference import Resolution, level
+from sonograd.functional._lengths import as_lengths, item_lengths
 from sonograd.functional._mel import apply_bank
 from sonograd.losses._arguments import one_each, waveforms
 from sonograd.losses._terms import Objective, Terms, reduced_terms
@@ -106,6 +108,8 @@ class TorchSTFT(TableModule):
 
     def _resolution(self, x: Tensor) -> Resolution:
         """What a loss measures with this transform."""
+        if type(self).forward is not TorchSTFT.forward:
+            raise NotImplementedError("the losses do not call their stft; to change it, override the loss's forward")
         if self.pad_wav or self.normalized or self.power is not None or self.do_amp_to_db:
             raise NotImplementedError("the losses take no pad_wav, normalized, power or do_amp_to_db in their stft")
         bank = loss_table(x, "mel_basis", self.mel_basis).T if self.mel_basis is not None else None
@@ -116,7 +120,7 @@ class TorchSTFT(TableModule):
     def output_lengths(self, lengths: Tensor) -> Tensor:
         """The frames of clips that have these numbers of samples."""
         edges = Edges(self.n_fft // 2 + self._outer_edge())
-        return count_each_frames(counts(lengths), self.n_fft, self.hop_length, edges)
+        return count_each_frames(as_lengths(lengths), self.n_fft, self.hop_length, edges)
 
     def forward(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Transform ``(..., time)`` into ``(..., freq, time)``. ``(batch, 1, time)`` loses its channel axis."""
@@ -129,11 +133,15 @@ class TorchSTFT(TableModule):
         samples, edge = widen(x[:, 0] if x.dim() == 3 and x.shape[1] == 1 else x), self._outer_edge()
         if edge > 0:
             samples = padded.pad(samples, edge, edge, "reflect", lengths)
-        levels = magnitudes(spectrum(samples, resolution, None if lengths is None else lengths + 2 * edge), resolution)
+        ends = None if lengths is None else padded.row_lengths(samples, lengths + 2 * edge)
+        if self.mel_basis is not None and self.power is None:
+            resolution = resolution._replace(bank=table_for("x", x, "mel_basis", self.mel_basis).T)
+        levels = level(as_rows(samples), resolution, ends)
         if self.power is not None:
-            levels = levels**self.power
-        if self.mel_basis is not None:
-            levels = apply_bank(levels, self.mel_basis.T, "x", "mel_basis")
+            levels = safe.power(levels, self.power)
+            if self.mel_basis is not None:
+                levels = apply_bank(levels, self.mel_basis.T, "x", "mel_basis")
+        levels = levels.reshape(*samples.shape[:-1], *levels.shape[1:])
         if self.do_amp_to_db:
             levels = (self.spec_gain * levels.clamp_min(1e-5)).log()
         return padded.keep(levels, None if lengths is None else self.output_lengths(lengths))
@@ -202,6 +210,10 @@ class MultiScaleSTFTLoss(nn.Module):
 
     def forward(self, y_hat: Tensor, y: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Compare an estimate ``y_hat`` with a target ``y``, ``(..., time)``."""
+        if any(type(loss).forward is not STFTLoss.forward for loss in self.loss_funcs):
+            pairs = [loss(y_hat, y, *([] if lengths is None else [lengths])) for loss in self.loss_funcs]
+            distances, convergences = zip(*pairs, strict=True)
+            return torch.stack(distances).mean(0), torch.stack(convergences).mean(0)
         terms = _terms([loss.stft for loss in self.loss_funcs], y_hat, y, lengths)
         return terms["log_mag"], terms["sc"]
 

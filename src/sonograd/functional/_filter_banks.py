@@ -38,6 +38,8 @@ def join_bands(bands: Tensor, filters: Tensor) -> Tensor:
 def mdct_edge(frame_len: int, padding: str) -> int:
     """The zeros at each end."""
     check_choice("padding", padding, ["same", "center"])
+    if padding == "same" and frame_len % 4 != 0:
+        raise ValueError(f"frame_len must be a multiple of 4 for padding='same', but got {frame_len}")
     return frame_len // (2 if padding == "center" else 4)
 
 

@@ -20,11 +20,11 @@ def check_within(name: str, values: Tensor, least: int, most: int) -> None:
         raise ValueError(f"{name} must be from {least} to {most}, but got {int(wrong[0])}")
 
 
-def counts(lengths: Tensor) -> Tensor:
+def as_lengths(lengths: Tensor) -> Tensor:
     """``lengths`` as int64. Outside TorchScript, plain integers and sequences of them will do."""
     if not torch.jit.is_scripting():  # noqa: SIM102
         if isinstance(lengths, (int, list, tuple)):
-            lengths = torch.tensor(lengths, device="cpu")
+            lengths = torch.tensor(lengths, dtype=torch.int64 if lengths in ([], ()) else None, device="cpu")
     check_integers("lengths", lengths)
     return lengths.long()
 
@@ -38,7 +38,7 @@ def item_lengths(
     """
     if lengths is None:
         return None
-    lengths = counts(lengths)
+    lengths = as_lengths(lengths)
     if x.dim() <= item_dims:
         raise ValueError(f"with lengths, {name} must have a batch axis in front, but got the shape {list(x.shape)}")
     if lengths.dim() != 1 or lengths.shape[0] != x.shape[0]:

@@ -94,7 +94,8 @@ def spectrogram(
         onesided: Keep only the ``n_fft // 2 + 1`` bins up to the Nyquist frequency.
         return_complex: Has no effect.
         padding: ``"same"`` overrides ``center``, and adds ``(n_fft - hop_length) // 2`` samples at each end, so that
-            there is a frame for each whole hop. ``"same_ceil"`` then adds zeros, to give a part of a hop its frame too.
+            there is a frame for each whole hop if that difference is even. ``"same_ceil"`` then adds zeros, to give a
+            part of a hop its frame too. ``"center"`` is ``center=True``.
         lengths: The samples of each item of a padded batch. Its frames are what it would give alone, and then zeros.
 
     Returns:
@@ -136,6 +137,7 @@ def inverse_spectrogram(
     pad_mode: str = "reflect",
     onesided: bool = True,
     padding: str | None = None,
+    lengths: Tensor | None = None,
 ) -> Tensor:
     """Compute the waveform whose complex spectrogram is nearest to the given one, in the least-squares sense.
 
@@ -157,6 +159,7 @@ def inverse_spectrogram(
         pad_mode: Has no effect, since the padding is cut off.
         onesided: Whether there are ``n_fft // 2 + 1`` bins or ``n_fft``. Those above the Nyquist frequency are ignored.
         padding: The ``padding`` of the forward transform. With ``"same"``, each frame gives a hop of samples.
+        lengths: The frames of each item of a padded batch. Its samples are what it would give alone, and then zeros.
 
     Returns:
         The real waveform, ``(..., time)``.
@@ -179,10 +182,11 @@ def inverse_spectrogram(
     window = table_for("spectrogram", spectrogram, "window", window)
     bins = widen(spectrogram)[..., : n_fft // 2 + 1, :]
     edge = choose_edges(n_fft, hop_length, center, pad_mode, padding).width
+    lengths = item_lengths("spectrogram", spectrogram, lengths, 2)
     if length is None:
-        waveform = istft(bins, window, n_fft, hop_length, edge)
+        waveform = istft(bins, window, n_fft, hop_length, edge, None, lengths)
     else:
         check_integer("length", length, 0)
-        waveform = istft(bins, window, n_fft, hop_length, edge, pad + length)[..., pad:]
+        waveform = istft(bins, window, n_fft, hop_length, edge, pad + length, lengths)[..., pad:]
     normalizer = _normalizer(window, n_fft, normalized)
     return restore(waveform if normalizer is None else waveform * normalizer, spectrogram)

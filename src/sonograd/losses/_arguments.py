@@ -79,3 +79,9 @@ def one_each(name: str, values: Iterable[Any], count: int | None = None) -> list
         wanted = count or "one or more"
         raise ValueError(f"{name} must have one entry for each of {wanted} resolutions, but got {entries}")
     return entries
+
+
+def for_each(name: str, value: Any, count: int) -> list[Any]:
+    """The same, but a single value stands for all."""
+    is_single = value.dim() == 0 if isinstance(value, Tensor) else not isinstance(value, Iterable)
+    return [value] * count if is_single else one_each(name, value, count)

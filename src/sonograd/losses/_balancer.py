@@ -15,7 +15,8 @@ class Balancer(StateModule):
 
     ``backward`` takes the place of ``loss.backward()``. It finds each loss's gradient at the model's output, divides
     it by the running mean of its norm, and sends the weighted sum back through the model. So parameters that lie
-    between the output and a loss, such as a discriminator's, get no gradient.
+    between the output and a loss, such as a discriminator's, get no gradient. The graphs of the losses are
+    retained, since they may share parts.
 
     The running means are in the buffers ``norm_sums`` and ``counts``, in the alphabetical order of the names. They are
     part of a checkpoint, move to the gradients' device by themselves, and skip a norm that is not finite. Under
@@ -121,7 +122,8 @@ class Balancer(StateModule):
         if self.balance_grads:
             unit = self.total_norm / (sum(self.weights[name] for name in names) or 1)
             scales = [
-                scale * unit / (mean + self.epsilon).clamp_min(1e-30) for scale, mean in zip(scales, means, strict=True)
+                scale * unit * (mean > 0) / (mean + self.epsilon).clamp_min(1e-30)
+                for scale, mean in zip(scales, means, strict=True)
             ]
         first, *rest = (scale * gradient for scale, gradient in zip(scales, gradients, strict=True))
         output.backward(sum(rest, first).to(output.dtype))

@@ -1,13 +1,13 @@
 """The STFT loss at several resolutions."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from sonograd._kernels.stft_loss.reference import frame_counts, row_means
-from sonograd.losses._arguments import Signals, one_each, waveforms
+from sonograd.losses._arguments import Signals, for_each, one_each, waveforms
 from sonograd.losses._stft import STFTLoss, can_evaluate_together, evaluate
 from sonograd.losses._terms import TERMS
 
@@ -15,7 +15,8 @@ from sonograd.losses._terms import TERMS
 class MultiResolutionSTFTLoss(nn.Module):
     """The mean of :class:`STFTLoss` over several resolutions, which it holds in ``stft_losses``.
 
-    With ``reduction="none"``, several resolutions give each channel's own loss, in the input's leading shape. With
+    With ``reduction="none"``, several resolutions give each channel's own loss, in the input's leading shape. Spectral
+    convergence is then that of the channel, or of its item under ``per_item``, and not that of the batch. With
     ``output="full"``, the loss is followed by four lists, which hold each term at every resolution.
 
     Args:
@@ -62,7 +63,7 @@ class MultiResolutionSTFTLoss(nn.Module):
         self.hop_sizes = one_each("hop_sizes", hop_sizes, len(self.fft_sizes))
         self.win_lengths = one_each("win_lengths", win_lengths, len(self.fft_sizes))
         count = len(self.fft_sizes)
-        band_counts = one_each("n_bins", n_bins, count) if isinstance(n_bins, Iterable) else [n_bins] * count
+        band_counts = for_each("n_bins", n_bins, count)
         self.stft_losses = nn.ModuleList(
             STFTLoss(
                 fft_size=self.fft_sizes[i],

@@ -1,7 +1,7 @@
 """The spectral loss of neural codecs."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor, nn
@@ -13,8 +13,16 @@ from sonograd._core.tables import TableModule, loss_table
 from sonograd._design.mel import design_frame_bank
 from sonograd._design.windows import design_named_window
 from sonograd._kernels.stft_loss import moments
-from sonograd._kernels.stft_loss.reference import Resolution
-from sonograd.losses._arguments import check_distance, check_reduction, check_weight, one_each, reduced, waveforms
+from sonograd._kernels.stft_loss.reference import ERROR_POWER, ERROR_SIZE, LOG_DISTANCE, Resolution
+from sonograd.losses._arguments import (
+    check_distance,
+    check_reduction,
+    check_weight,
+    for_each,
+    one_each,
+    reduced,
+    waveforms,
+)
 
 
 class _Scale(TableModule):
@@ -31,10 +39,6 @@ class _Scale(TableModule):
             self.fb = None
         else:
             self._register_table("fb", bank, persistent=False)
-
-
-def _for_each(name: str, value: Any, count: int) -> list[Any]:
-    return one_each(name, value, count) if isinstance(value, Iterable) else [value] * count
 
 
 class MultiScaleMelLoss(nn.Module):
@@ -112,17 +116,14 @@ class MultiScaleMelLoss(nn.Module):
         self.log_distance, self.lin_distance = log_distance, lin_distance
 
         count = len(self.fft_sizes)
-        self.w_log_mag, self.w_lin_mag = (
-            _for_each("w_log_mag", w_log_mag, count),
-            _for_each("w_lin_mag", w_lin_mag, count),
-        )
-        for log_weight, lin_weight in zip(self.w_log_mag, self.w_lin_mag, strict=True):
-            check_weight("w_log_mag", log_weight)
-            check_weight("w_lin_mag", lin_weight)
+        self.w_log_mag, self.w_lin_mag = w_log_mag, w_lin_mag  # as they are, since a parameter is to be trained
+        for name, weights in {"w_log_mag": w_log_mag, "w_lin_mag": w_lin_mag}.items():
+            for weight in for_each(name, weights, count):
+                check_weight(name, weight)
 
         self.scales, self._least = nn.ModuleList(), 1
         settings = {"hop_sizes": hop_sizes, "n_mels": n_mels, "f_min": f_min, "f_max": f_max}
-        columns = (_for_each(name, value, count) for name, value in settings.items())
+        columns = (for_each(name, value, count) for name, value in settings.items())
         for n_fft, hop, n_bands, low, high in zip(self.fft_sizes, *columns, strict=True):
             check_integer("fft_sizes", n_fft)
             hop = max(n_fft // 4, 1) if hop is None else hop
@@ -147,16 +148,15 @@ class MultiScaleMelLoss(nn.Module):
             bank=None if scale.fb is None else loss_table(x, "fb", scale.fb),
             use_power=self.power == 2,
             edges=None if self.padding is None else scale.edges,
+            only_logs=isinstance(self.w_lin_mag, (int, float)) and self.w_lin_mag == 0,
         )
 
     def forward(self, input: Tensor, target: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Compare an estimate with a target, ``(..., time)``, for a padded batch up to each item's ``lengths``."""
         x, y, ends, leading = waveforms("input", input, "target", target, lengths, self._least)
         statistics = moments(x, y, [self._resolution(scale, x) for scale in self.scales], ends)
-        logs = statistics[..., 2] / math.log(10) ** (2 if self.log_distance == "L2" else 1)
-        bands = statistics[..., 0 if self.lin_distance == "L2" else 3]
-        first, *rest = (
-            log_weight * log + lin_weight * lin
-            for log_weight, log, lin_weight, lin in zip(self.w_log_mag, logs, self.w_lin_mag, bands, strict=True)
-        )
+        logs = statistics[..., LOG_DISTANCE] / math.log(10) ** (2 if self.log_distance == "L2" else 1)
+        bands = statistics[..., ERROR_POWER if self.lin_distance == "L2" else ERROR_SIZE]
+        weights = for_each("w_log_mag", self.w_log_mag, len(logs)), for_each("w_lin_mag", self.w_lin_mag, len(logs))
+        first, *rest = (u * log + v * lin for u, v, log, lin in zip(*weights, logs, bands, strict=True))
         return reduced(sum(rest, first), leading, self.reduction)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from sonograd._core.checks import check_integer, check_length, check_positive, check_range, check_waveform
@@ -17,7 +18,8 @@ class RandomResolutionSTFTLoss(nn.Module):
     """The mean of :class:`STFTLoss` over resolutions that it draws anew as it is called.
 
     As in auraloss, the draws come from NumPy's global generator, and the current losses are in ``stft_losses``. They
-    are no part of a checkpoint. Since it builds modules as it goes, it does not compile as one graph.
+    follow the input to its device, and are no part of a checkpoint. Since it builds modules as it goes, it does not
+    compile as one graph.
 
     Args:
         resolutions: How many to use at a time.
@@ -41,6 +43,8 @@ class RandomResolutionSTFTLoss(nn.Module):
         >>> RandomResolutionSTFTLoss(max_fft_size=4096, w_log_mag=0.0)(2 * target, target)
         tensor(1.)
     """
+
+    stft_losses: nn.ModuleList
 
     def __init__(
         self,
@@ -91,19 +95,13 @@ class RandomResolutionSTFTLoss(nn.Module):
         hop = max(int(size * np.random.uniform(self.min_hop_size, self.max_hop_size)), 1)
         covered, window = size >> int(np.random.randint(3)), self.windows[np.random.randint(len(self.windows))]
         weights = self.w_sc, self.w_log_mag, self.w_lin_mag, self.w_phs
-        loss = STFTLoss(
-            size, hop, covered, window, *weights, self.sample_rate, self.scale, self.n_mels, **self._options
-        )
-        for part in loss.modules():
-            part._non_persistent_buffers_set.update(part._buffers)
-        return loss
+        bands = self.sample_rate, self.scale, self.n_mels
+        return STFTLoss(size, hop, covered, window, *weights, *bands, **self._options)
 
     def randomize_losses(self) -> None:
-        """Draw new resolutions, whose tables go where the old ones were."""
-        old = next(self.buffers(), None)
-        self.stft_losses = nn.ModuleList(self._draw() for _ in range(self.resolutions))
-        if old is not None:
-            self.stft_losses.to(old.device, old.dtype)
+        """Draw new resolutions."""
+        # They are not made children: DDP would broadcast their tables, whose sizes differ from rank to rank.
+        vars(self)["stft_losses"] = nn.ModuleList(self._draw() for _ in range(self.resolutions))
 
     def forward(self, input: Tensor, target: Tensor, lengths: Tensor | None = None) -> Any:
         """Compare an estimate with a target, ``(..., time)``. A padded batch's ``lengths`` imply ``per_item``."""
@@ -112,6 +110,8 @@ class RandomResolutionSTFTLoss(nn.Module):
         if self.nforwards % self.randomize_rate == 0:
             self.randomize_losses()
         self.nforwards += 1
+        if input.dtype == torch.float64:
+            self.stft_losses.double()
         return mean_of(list(self.stft_losses), ("input", input), ("target", target), lengths)
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:

@@ -15,6 +15,9 @@ from sonograd._core import padded, safe
 from sonograd._core.stft import count_frames
 from sonograd._kernels.stft_loss import moments
 from sonograd._kernels.stft_loss.reference import (
+    ERROR_POWER,
+    ERROR_SIZE,
+    LOG_DISTANCE,
     Resolution,
     distance,
     frame_counts,
@@ -87,7 +90,9 @@ def _summed_distances(statistics: Tensor, signals: Signals, resolution: Resoluti
     n_bins = resolution.n_fft // 2 + 1 if resolution.bank is None else resolution.bank.shape[1]
     n_frames = frame_counts(signals.lengths, resolution)
     count = count_frames(signals.estimate.shape[1], *resolution[:2]) if n_frames is None else n_frames[:, None]
-    return torch.stack([statistics[:, 2], statistics[:, 0 if squared else 3]], 1) * (n_bins * count)
+    return torch.stack([statistics[:, LOG_DISTANCE], statistics[:, ERROR_POWER if squared else ERROR_SIZE]], 1) * (
+        n_bins * count
+    )
 
 
 def _pooled(statistics: Tensor, groups: tuple[int, int]) -> Tensor:

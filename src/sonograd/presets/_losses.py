@@ -23,23 +23,20 @@ def pwg_stft_loss(
     hop_sizes: Sequence[int] = (120, 240, 50),
     win_lengths: Sequence[int] = (600, 1200, 240),
     window: str = "hann_window",
-    *,
-    per_item: bool = False,
-    sc_floor: float = 0.0,
+    **options: Any,
 ) -> MultiResolutionSTFTLoss:
     """Parallel WaveGAN's ``MultiResolutionSTFTLoss`` (kan-bayashi/ParallelWaveGAN 8674037).
 
-    It is :class:`sonograd.losses.MultiResolutionSTFTLoss` with ``eps=1e-7``, and returns the pair of spectral
-    convergence and the distance of the log magnitudes.
+    It is :class:`sonograd.losses.MultiResolutionSTFTLoss` with ``eps=1e-7`` and the ``options``, and returns the pair
+    of spectral convergence and the distance of the log magnitudes.
 
     Example:
         >>> target = torch.randn(2, 8000)
         >>> pwg_stft_loss()(2 * target, target)
         (tensor(1.), tensor(0.6931))
     """
-    return _TwoTerms(
-        fft_sizes, hop_sizes, win_lengths, window, eps=1e-7, output="full", per_item=per_item, sc_floor=sc_floor
-    )
+    options = {"eps": 1e-7} | options
+    return _TwoTerms(fft_sizes, hop_sizes, win_lengths, window, output="full", **options)
 
 
 def audiocraft_stft_loss(
@@ -121,14 +118,13 @@ def dac_stft_loss(fft_sizes: Sequence[int] = (2048, 512), **options: Any) -> Mul
     return MultiScaleMelLoss(None, fft_sizes, None, **options)
 
 
-def dac_mel_loss(sample_rate: int, **options: Any) -> MultiScaleMelLoss:
+def dac_mel_loss(sample_rate: int, *settings: Any, **options: Any) -> MultiScaleMelLoss:
     """The seven-scale mel loss of DAC's recipe (descriptinc/descript-audio-codec c7cfc5d) and BigVGAN v2 (7d2b454).
 
-    It is :class:`sonograd.losses.MultiScaleMelLoss`, which gets the ``options``, with its defaults. Both weigh it by
-    15.
+    It is :class:`sonograd.losses.MultiScaleMelLoss`, which gets all arguments, with its defaults. Both weigh it by 15.
 
     Example:
         >>> dac_mel_loss(44100)(torch.randn(2, 1, 8000), torch.randn(2, 1, 8000)).shape
         torch.Size([])
     """
-    return MultiScaleMelLoss(sample_rate, **options)
+    return MultiScaleMelLoss(sample_rate, *settings, **options)

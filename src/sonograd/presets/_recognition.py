@@ -9,7 +9,7 @@ from sonograd._core.convolution import next_power_of_2
 from sonograd._core.framing import fit_length
 from sonograd._core.precision import widen
 from sonograd.functional import amplitude_to_DB, preemphasis
-from sonograd.functional._lengths import counts, item_lengths
+from sonograd.functional._lengths import as_lengths, item_lengths
 from sonograd.presets._log_mel import Guard, LogMel
 from sonograd.transforms import MelSpectrogram
 
@@ -19,18 +19,19 @@ class _WholeHops(LogMel):
 
     def output_lengths(self, lengths: Tensor) -> Tensor:
         """The frames of clips that have these numbers of samples."""
-        return counts(lengths) // self.hop_length
+        return as_lengths(lengths) // self.hop_length
 
 
 class _Whisper(_WholeHops):
     def forward(self, waveform: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Transform ``(..., time)`` into ``(..., n_mels, time)``, for a padded batch up to each item's ``lengths``."""
         bands = self._bands(waveform, lengths)[..., : waveform.shape[-1] // self.hop_length]
-        # (log10 + 4) / 4, on which scale eight decades are 2.
-        return amplitude_to_DB(bands, 0.25, self._log_guard.floor, -4.0, 2.0, True, self._frames(waveform, lengths))
+        n_frames = self._frames(waveform, lengths)
+        logs = amplitude_to_DB(bands, 1.0, self._log_guard.floor, 0.0, top_db=8.0, per_item=True, lengths=n_frames)
+        return padded.keep((logs + 4) / 4, n_frames)
 
 
-def whisper_mel(n_mels: int = 80, *, sample_rate: int = 16000, n_fft: int = 400, hop_length: int = 160) -> LogMel:
+def whisper_mel(*, sample_rate: int = 16000, n_fft: int = 400, hop_length: int = 160, n_mels: int = 80) -> LogMel:
     """Whisper's ``log_mel_spectrogram`` (openai/whisper c0d2f62). ``large-v3`` and ``turbo`` have 128 bands.
 
     With ``L = log10 max(B P, 1e-10)`` for Slaney's bands, it is ``(max(L, peak - 8) + 4) / 4``, in ``time // 160``
@@ -42,7 +43,7 @@ def whisper_mel(n_mels: int = 80, *, sample_rate: int = 16000, n_fft: int = 400,
         torch.Size([2, 80, 3000])
     """
     mel = MelSpectrogram(sample_rate, n_fft, hop_length=hop_length, n_mels=n_mels, norm="slaney", mel_scale="slaney")
-    return _Whisper(mel, Guard(floor=1e-10))
+    return _Whisper(mel, Guard(floor=1e-10), base=10)
 
 
 class _NeMo(_WholeHops):
@@ -76,10 +77,11 @@ class _NeMo(_WholeHops):
         """Transform ``(..., time)`` into ``(..., n_mels, time)``, for a padded batch up to each item's ``lengths``."""
         check_waveform("waveform", waveform)
         check_length("waveform", waveform.shape[-1], 1)
-        samples, n_frames = widen(waveform), self._frames(waveform, lengths)
+        samples, lengths = widen(waveform), item_lengths("waveform", waveform, lengths)
+        n_frames = None if lengths is None else self.output_lengths(lengths)
         if self.training and self.dither > 0:
             samples = samples + self.dither * torch.randn_like(samples)
-        samples = preemphasis(padded.keep(samples, item_lengths("waveform", waveform, lengths)), self.preemphasis)
+        samples = preemphasis(padded.keep(samples, lengths), self.preemphasis)
         logs = self._log_bands(samples, lengths)
         step, width = max(self.pad_to, 1), logs.shape[-1]
         logs = logs[..., : waveform.shape[-1] // self.hop_length]

@@ -142,7 +142,7 @@ def vocos_mel(
         f_max,
         n_mels=n_mels,
         power=1.0,
-        padding=None if padding == "center" else padding,
+        padding=padding,
     )
     return LogMel(mel, Guard(floor=1e-7))
 

@@ -87,7 +87,7 @@ class MDCT(_Lapped):
     The hop and the number of bins are half of ``frame_len``. The original puts the frames before the bins.
 
     Args:
-        frame_len: Samples in a frame, an even number.
+        frame_len: Samples in a frame, an even number; for ``"same"``, a multiple of 4.
         padding: ``"same"`` gives a frame for each whole hop; the inverse then leaves aliases in half a hop at each end.
             ``"center"`` gives one frame more, and all whole hops come back exactly.
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from sonograd.functional._lengths import counts
+from sonograd.functional._lengths import as_lengths
 
 
 class KeepsLength(nn.Module):
@@ -12,4 +12,4 @@ class KeepsLength(nn.Module):
     @torch.jit.export
     def output_lengths(self, lengths: Tensor) -> Tensor:
         """The frames of the output, which are those of the input."""
-        return counts(lengths)
+        return as_lengths(lengths)

@@ -1,5 +1,6 @@
 """Random masks over a band of frequencies or a stretch of time."""
 
+import torch
 from torch import Tensor
 
 from sonograd._core import padded
@@ -8,6 +9,13 @@ from sonograd._core.precision import widen
 from sonograd.functional._lengths import item_lengths
 from sonograd.functional._masking import check_settings, mask
 from sonograd.transforms._lengths import KeepsLength
+
+
+def _refuse_lengths(mask_value: object) -> None:
+    """Other modules take their lengths in this place, which here would silently fill the mask."""
+    is_row = isinstance(mask_value, Tensor) and mask_value.dim() == 1 and not mask_value.is_floating_point()
+    if is_row or isinstance(mask_value, (list, tuple)):
+        raise TypeError(f"mask_value must be a value to fill with, but got {mask_value}; pass lengths as lengths=")
 
 
 class _Masking(KeepsLength):
@@ -26,6 +34,8 @@ class _Masking(KeepsLength):
     def forward(self, specgram: Tensor, mask_value: float | Tensor = 0.0, lengths: Tensor | None = None) -> Tensor:
         """Set a random part of ``(..., freq, time)`` to ``mask_value``, within each item's ``lengths`` if given."""
         check_tensor("specgram", specgram)
+        if not torch.jit.is_scripting():
+            _refuse_lengths(mask_value)
         lengths, axis = item_lengths("specgram", specgram, lengths, 2), specgram.dim() - 3 + self.axis
         return padded.keep(mask(specgram, self.mask_param, mask_value, axis, self.p, self.iid_masks, lengths), lengths)
 

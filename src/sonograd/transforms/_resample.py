@@ -8,7 +8,7 @@ from torch.nn.parameter import UninitializedParameter
 
 from sonograd._core.tables import TableModule
 from sonograd._design.sinc import Lowpass, count_width, design_sinc
-from sonograd.functional._lengths import counts
+from sonograd.functional._lengths import as_lengths
 from sonograd.functional._resample import apply_kernel, choose_lowpass, reduce_rates, resampled_lengths, unchanged
 
 
@@ -102,7 +102,7 @@ class Resample(Resampling):
     @torch.jit.export
     def output_lengths(self, lengths: Tensor) -> Tensor:
         """The samples of the output, for clips of these lengths."""
-        return resampled_lengths(counts(lengths), self.orig_freq, self.new_freq)
+        return resampled_lengths(as_lengths(lengths), self.orig_freq, self.new_freq)
 
     def forward(self, waveform: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Resample ``(..., time)``, for a padded batch up to each item's ``lengths``. Equal rates make no copy."""

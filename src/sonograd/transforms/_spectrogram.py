@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from sonograd._core.checks import check_integer
-from sonograd._core.stft import check_framing, choose_edges, count_each_frames
+from sonograd._core.stft import check_framing, choose_edges, count_each_frames, count_each_samples
 from sonograd._core.tables import TableModule
 from sonograd._design.windows import design_window
-from sonograd.functional._lengths import counts
+from sonograd.functional._lengths import as_lengths
 from sonograd.functional._spectrogram import check_settings, inverse_spectrogram, spectrogram, warn_if_given
 
 
@@ -62,8 +62,8 @@ class Spectrogram(FramedModule):
         pad_mode: What those samples are: ``"reflect"``, ``"constant"``, ``"replicate"`` or ``"circular"``.
         onesided: Keep only the ``n_fft // 2 + 1`` bins up to the Nyquist frequency.
         return_complex: Has no effect.
-        padding: ``"same"`` overrides ``center``, and gives ``time // hop_length`` frames, as vocoders want them.
-            ``"same_ceil"`` rounds that up.
+        padding: ``"same"`` overrides ``center``, and gives ``time // hop_length`` frames, as vocoders want them, if
+            ``n_fft - hop_length`` is even. ``"same_ceil"`` rounds that up.
 
     Example:
         >>> Spectrogram(n_fft=512, hop_length=160)(torch.randn(2, 16000)).shape
@@ -105,7 +105,7 @@ class Spectrogram(FramedModule):
     def output_lengths(self, lengths: Tensor) -> Tensor:
         """The frames of clips that have these numbers of samples."""
         edges = choose_edges(self.n_fft, self.hop_length, self.center, self.pad_mode, self.padding)
-        return count_each_frames(counts(lengths) + 2 * self.pad, self.n_fft, self.hop_length, edges)
+        return count_each_frames(as_lengths(lengths) + 2 * self.pad, self.n_fft, self.hop_length, edges)
 
     def forward(self, waveform: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Transform ``(..., time)`` into ``(..., freq, time)``, for a padded batch up to each item's ``lengths``."""
@@ -179,8 +179,17 @@ class InverseSpectrogram(FramedModule):
         self.pad_mode = pad_mode
         self.onesided = onesided
 
-    def forward(self, spectrogram: Tensor, length: int | None = None) -> Tensor:
-        """Transform complex ``(..., freq, time)`` into ``(..., time)``, of ``length`` samples if that is given."""
+    @torch.jit.export
+    def output_lengths(self, lengths: Tensor) -> Tensor:
+        """The samples that these numbers of frames give, if there is no ``length``."""
+        edge = choose_edges(self.n_fft, self.hop_length, self.center, self.pad_mode, self.padding).width
+        return count_each_samples(as_lengths(lengths), self.n_fft, self.hop_length, edge)
+
+    def forward(self, spectrogram: Tensor, length: int | None = None, lengths: Tensor | None = None) -> Tensor:
+        """Transform complex ``(..., freq, time)`` into ``(..., time)``, of ``length`` samples if that is given.
+
+        ``lengths`` are the frames of each item of a padded batch.
+        """
         return inverse_spectrogram(
             spectrogram,
             length=length,
@@ -194,4 +203,5 @@ class InverseSpectrogram(FramedModule):
             pad_mode=self.pad_mode,
             onesided=self.onesided,
             padding=self.padding,
+            lengths=lengths,
         )

@@ -20,6 +20,7 @@ from sonograd._kernels.bands.reference import bands_reference
 #: Along the last axis of the moments: ``(x - y)^2``, ``y^2``, the distance of ``ln x`` from ``ln y``, and
 #: ``abs(x - y)``.
 N_MOMENTS = 4
+ERROR_POWER, TARGET_POWER, LOG_DISTANCE, ERROR_SIZE = range(N_MOMENTS)
 
 
 class Resolution(NamedTuple):
@@ -43,6 +44,8 @@ class Resolution(NamedTuple):
     use_power: bool = False
     #: How the signals are extended, if not by centring.
     edges: Edges | None = None
+    #: Whether only the distance of the logarithms is wanted, so that the other moments may be left at zero.
+    only_logs: bool = False
 
 
 def distance(x: Tensor, y: Tensor, squared: bool) -> Tensor:
@@ -114,6 +117,11 @@ def moments_reference(
     moments = []
     for resolution in resolutions:
         (x, y), n_frames = levels(estimate, target, resolution, lengths), frame_counts(lengths, resolution)
-        maps = (x - y).square(), y.square(), log_distance(x, y, resolution), (x - y).abs()
-        moments.append(torch.stack([row_means(values, n_frames) for values in maps], -1))
+        logs = row_means(log_distance(x, y, resolution), n_frames)
+        if resolution.only_logs:
+            error_power = target_power = error_size = torch.zeros_like(logs)
+        else:
+            maps = (error := x - y).square(), y.square(), error.abs()
+            error_power, target_power, error_size = (row_means(values, n_frames) for values in maps)
+        moments.append(torch.stack([error_power, target_power, logs, error_size], -1))
     return torch.stack(moments)

@@ -22,7 +22,7 @@ from sonograd.compliance.kaldi._frames import (
     log_energy,
     pick_channel,
 )
-from sonograd.functional._lengths import counts, item_lengths
+from sonograd.functional._lengths import as_lengths, item_lengths
 
 
 def _band_levels(spectra: Tensor, bands: Bands, sample_frequency: float, use_power: bool) -> Tensor:
@@ -267,7 +267,7 @@ def output_lengths(lengths: Tensor, **options: Any) -> Tensor:
     given = _DEFAULTS | options
     rate = given["sample_frequency"]
     sizes = count_samples(rate, given["frame_length"], given["frame_shift"], True, given["snip_edges"])
-    return _count_frames(counts(lengths), sizes, _least_samples(given["min_duration"], rate))
+    return _count_frames(as_lengths(lengths), sizes, _least_samples(given["min_duration"], rate))
 
 
 _DEFAULTS = {name: each.default for feature in (fbank, mfcc) for name, each in signature(feature).parameters.items()}
