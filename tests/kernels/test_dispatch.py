@@ -34,6 +34,22 @@ def test_size_and_backend_decide(backend, small, large):
         assert (_is_fused(SMALL), _is_fused(LARGE)) == (small, large)
 
 
+@pytest.mark.parametrize(
+    ("call", "least"),
+    [
+        (lambda n: sonograd.functional.deemphasis(torch.ones(n)), 8192),
+        (lambda n: sonograd.transforms.MelSpectrogram(n_mels=40)(torch.ones(n)), 32768),
+        (lambda n: sonograd.transforms.GriffinLim(64, n_iter=n)(torch.ones(33, 129)), 8),
+    ],
+    ids=["filter", "mel", "Griffin-Lim"],
+)
+def test_each_kernel_starts_where_the_manual_says(call, least):
+    for size in (least - 1, least):
+        with Recorder() as recorder:
+            call(size)
+        assert bool(recorder.kernels) == (size == least)
+
+
 def test_what_no_kernel_supports_takes_the_reference():
     with sonograd.backend("kernel"):
         assert _is_fused(SMALL, torch.bfloat16)

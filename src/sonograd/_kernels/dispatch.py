@@ -217,10 +217,13 @@ def _should_load(operation: str, sizes: tuple[int, ...], work: int, *tensors: Te
     return (required or work >= _LEAST_SAMPLES) and _is_loaded(operation, tensors[0].device, sizes, required)
 
 
-def use_kernel(operation: str, sizes: tuple[int, ...], signal: Tensor, *others: Tensor) -> bool:
-    """Whether to run the float32 kernel of ``operation`` at these FFT sizes, given that it supports the settings."""
+def use_kernel(operation: str, sizes: tuple[int, ...], signal: Tensor, *others: Tensor, passes: int = 1) -> bool:
+    """Whether to run the float32 kernel of ``operation`` at these FFT sizes, given that it supports the settings.
+
+    A signal counts once for each of the ``passes`` that are made over it.
+    """
     supported = has_kernels(signal.device) and signal.dtype == torch.float32
-    return supported and _should_load(operation, sizes, signal.numel(), signal, *others)
+    return supported and _should_load(operation, sizes, passes * signal.numel(), signal, *others)
 
 
 def use_cpu_kernel(operation: str, signal: Tensor, *others: Tensor, work: int | None = None) -> bool:

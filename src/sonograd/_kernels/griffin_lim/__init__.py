@@ -133,7 +133,7 @@ def _should_recompute(latest: Tensor, magnitude: Tensor, window: Tensor) -> bool
 
 def _is_served(latest: Tensor, magnitude: Tensor, window: Tensor, settings: Settings, n_iter: int) -> bool:
     supported = n_iter > 0 and settings.n_fft in fft_plan.SIZES and not window.requires_grad
-    return supported and dispatch.use_kernel(_NAME, (settings.n_fft,), latest, magnitude, window)
+    return supported and dispatch.use_kernel(_NAME, (settings.n_fft,), latest, magnitude, window, passes=n_iter)
 
 
 def _iterate_fused(

@@ -55,7 +55,8 @@ def iir(signal: Tensor, b: Tensor, a: Tensor) -> Tensor:
     size = max(a.shape[1], 3)
     b, a = fit_length(b / a[:, :1], size), fit_length(a / a[:, :1], size)
     if not torch.jit.is_scripting():  # noqa: SIM102
-        if dispatch.use_cpu_kernel(_NAME, signal, b, a):
+        # The reference makes a dozen passes even over a short clip, so the kernel pays early.
+        if dispatch.use_cpu_kernel(_NAME, signal, b, a, work=4 * signal.numel()):
             outputs: Tensor = _Fused.apply(dispatch.savable(signal), b, a)
             return outputs
     return iir_reference(signal, b, a)
