@@ -9,8 +9,19 @@ import torch
 from benchmarks.measure import differences, median_seconds, peak_bytes
 from benchmarks.workloads import Workload, workloads
 
-_COLUMNS = ("Work", "Threads", "Peer", "Ours, ms", "Peer, ms", "Ratio", "Ours, MiB", "Peer, MiB", "Differences")
-_WIDTHS = (58, 7, 10, 8, 8, 5, 9, 9, 12)
+_COLUMNS = (
+    "Work",
+    "Threads",
+    "Peer",
+    "Ours, ms",
+    "Peer, ms",
+    "Ratio",
+    "Floors",
+    "Ours, MiB",
+    "Peer, MiB",
+    "Differences",
+)
+_WIDTHS = (58, 7, 10, 8, 8, 5, 6, 9, 9, 12)
 
 
 def _print_row(*cells: object) -> None:
@@ -25,13 +36,15 @@ def _compare(workload: Workload, device: torch.device, budget: float) -> bool:
     gaps = differences(steps[0], truth)[: len(workload.tolerances)]
     agree = all(gap <= tolerance for gap, tolerance in zip(gaps, workload.tolerances, strict=False))
     ours, theirs = median_seconds(steps, device, budget)
+    (floor,) = median_seconds([workload.floor(device, steps[0]())], device, budget / 10)
     _print_row(
         str(workload),
         torch.get_num_threads(),
         workload.peer,
         f"{1e3 * ours:.2f}",
         f"{1e3 * theirs:.2f}",
-        f"{theirs / ours:.2f}",
+        f"{theirs / ours:.1f}",
+        f"{ours / floor:.1f}",
         *(f"{peak_bytes(step, device) / 2**20:.0f}" for step in steps),
         ", ".join(f"{gap:.0e}" for gap in gaps) + ("" if agree else " TOO LARGE"),
     )

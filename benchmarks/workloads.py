@@ -1,5 +1,6 @@
 """What is timed. Each workload makes the same call in sonograd and in a peer."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,6 +15,7 @@ import sonograd
 Step = Callable[[], list[Tensor]]
 
 SIZES = {"n_fft": 1024, "hop_length": 256}
+STFT = ((1024, 256),)
 
 
 def _clip(noise: Tensor) -> list[Tensor]:
@@ -34,6 +36,8 @@ class Workload:
     #: The tensor arguments, given the noise. The first one gets the gradient.
     inputs: Callable[[Tensor], list[Tensor]] = _clip
 
+    #: The size and hop of each STFT, or its inverse or adjoint, that no method could do without.
+    stfts: tuple[tuple[int, int], ...] = ()
     #: Makes the peer's call, given the device, if the peer has none of that name.
     formula: Callable[[torch.device], Callable[..., Tensor]] | None = None
 
@@ -48,6 +52,17 @@ class Workload:
     def __str__(self) -> str:
         size = " x ".join(f"{size:,}" for size in self.shape)
         return f"{self.title}, {size}" + ("" if self.backward else ", forward only")
+
+    def floor(self, device: torch.device, results: list[Tensor]) -> Step:
+        """The least that the work could be: PyTorch's bare FFTs, or else moving the bytes of inputs and results."""
+        if self.stfts:
+            frames = {
+                sizes: torch.randn(math.prod(self.shape) // sizes[1], sizes[0], device=device) for sizes in self.stfts
+            }
+            return lambda: [torch.fft.rfft(frames[sizes])[:0].clone() for sizes in self.stfts]
+        n_bytes = sum(x.nbytes for x in (*self.inputs(torch.zeros(self.shape)), *results))
+        source, target = torch.zeros(2, n_bytes // 2, dtype=torch.uint8, device=device)
+        return lambda: [target.copy_(source)]
 
     def steps(self, device: torch.device, widen: bool = False) -> tuple[Step, Step]:
         """Ours and the peer's, in float64 if ``widen`` is set."""
@@ -81,7 +96,8 @@ def _loss(title: str, batch: int, length: int, *sizes: int) -> Workload:
 
     options = {"fft_sizes": sizes, "hop_sizes": [size // 4 for size in sizes], "win_lengths": sizes} if sizes else {}
     name = "losses.MultiResolutionSTFTLoss"
-    return Workload(title, name, (batch, length), options, tolerances=(1e-5, 1e-3), inputs=pair)
+    stfts = [(size, size // 4) for size in sizes] or [(1024, 120), (2048, 240), (512, 50)]
+    return Workload(title, name, (batch, length), options, tolerances=(1e-5, 1e-3), inputs=pair, stfts=3 * (*stfts,))
 
 
 def _named(
@@ -112,6 +128,7 @@ def _losses(scale: int) -> Iterator[Workload]:
     yield _loss("Loss at 400, 960, 1920", 16 * scale, 24000, 400, 960, 1920)
     yield _loss("Loss at 32, 256, 4096", 16 * scale, 24000, 32, 256, 4096)
     traits = {"inputs": lambda noise: [noise, 0.1 * torch.randn_like(noise)], "formula": _dac_by_hand}
+    traits["stfts"] = 3 * tuple((32 << i, 8 << i) for i in range(7))
     yield _named("presets.dac_mel_loss", (16, 44100), {"sample_rate": 44100}, tolerances=(1e-5, 1e-3), **traits)
 
 
@@ -120,22 +137,35 @@ def _spectral(scale: int) -> Iterator[Workload]:
         return lambda noise: [sonograd.transforms.Spectrogram(**SIZES, power=power)(noise)]
 
     clips, mel = (8 * scale, 220500), {**SIZES, "sample_rate": 22050, "n_mels": 80}
-    yield _named("transforms.Spectrogram", clips, SIZES)
-    yield _named("transforms.InverseSpectrogram", clips, SIZES, inputs=spectrogram(None))
+    yield _named("transforms.Spectrogram", clips, SIZES, stfts=2 * STFT)
+    yield _named("transforms.InverseSpectrogram", clips, SIZES, inputs=spectrogram(None), stfts=2 * STFT)
     # torchaudio adds up phase in float32.
     stretch = {"hop_length": 256, "n_freq": 513, "fixed_rate": 1.25}
     yield _named("transforms.TimeStretch", clips, stretch, tolerances=(1e-2,), inputs=spectrogram(None))
     for backward in (False, True):
-        yield _named("transforms.MelSpectrogram", clips, mel, "Mel 1024/256/80", backward=backward)
+        yield _named(
+            "transforms.MelSpectrogram", clips, mel, "Mel 1024/256/80", backward=backward, stfts=(1 + backward) * STFT
+        )
     whisper = {"n_fft": 400, "hop_length": 160, "n_mels": 128}
-    yield _named("transforms.MelSpectrogram", (8 * scale, 480000), whisper, "Mel 400/160/128", backward=False)
+    yield _named(
+        "transforms.MelSpectrogram",
+        (8 * scale, 480000),
+        whisper,
+        "Mel 400/160/128",
+        backward=False,
+        stfts=((400, 160),),
+    )
     wide = {"sample_rate": 48000, "n_fft": 1920, "hop_length": 480, "power": 1.0}
-    yield _named("transforms.MelSpectrogram", (1, 2880000 * scale), wide, "Mel 1920/480/128, power 1")
+    yield _named(
+        "transforms.MelSpectrogram", (1, 2880000 * scale), wide, "Mel 1920/480/128, power 1", stfts=2 * ((1920, 480),)
+    )
     for backward in (False, True):
         # After 32 iterations, rounding has grown in the waveform, and rules the gradient.
         traits = {"backward": backward, "tolerances": (1e-3,), "inputs": spectrogram(2.0)}
-        yield _named("transforms.GriffinLim", (2 * scale, 110250), SIZES, **traits)
-    yield _named("compliance.kaldi.fbank", (1, 160000), {"num_mel_bins": 80}, "Kaldi fbank", backward=False)
+        yield _named("transforms.GriffinLim", (2 * scale, 110250), SIZES, stfts=64 * (1 + backward) * STFT, **traits)
+    yield _named(
+        "compliance.kaldi.fbank", (1, 160000), {"num_mel_bins": 80}, "Kaldi fbank", backward=False, stfts=((512, 160),)
+    )
     yield _named("transforms.SlidingWindowCmn", (3000, 80), {}, backward=False)
     title = "SlidingWindowCmn, norm_vars"
     yield _named("transforms.SlidingWindowCmn", (3000, 80), {"norm_vars": True}, title, backward=False)
