@@ -114,6 +114,12 @@ def is_constant(x: Tensor) -> bool:
     return torch.func.debug_unwrap(x) is x and forward_ad.unpack_dual(x).tangent is None
 
 
+def is_plain(module: Any, kind: type[torch.nn.Module]) -> bool:
+    """Whether calling ``module`` would do no more than ``kind`` does, so that a kernel may take its place."""
+    hooks = module._forward_hooks, module._forward_pre_hooks, module._backward_hooks, module._backward_pre_hooks
+    return type(module).forward is kind.forward and "forward" not in module.__dict__ and not any(hooks)
+
+
 def version(x: Tensor) -> int | None:
     """A count of the writes to ``x``, if PyTorch keeps one."""
     return None if x.is_inference() else getattr(x, "_version", None)

@@ -21,6 +21,7 @@ from sonograd._core.tables import TableModule, loss_table
 from sonograd._design.chroma import design_chroma_bank
 from sonograd._design.mel import design_frame_bank
 from sonograd._design.windows import design_named_window
+from sonograd._kernels.dispatch import is_plain
 from sonograd._kernels.stft_loss.reference import Resolution, magnitudes, spectrum
 from sonograd.losses._arguments import Signals, check_distance, check_reduction, check_weight, waveforms
 from sonograd.losses._magnitudes import SpectralConvergenceLoss, STFTMagnitudeLoss
@@ -215,8 +216,7 @@ def _design_bands(scale: str, fft_size: int, sample_rate: float | None, n_bins: 
 def can_evaluate_together(losses: Sequence[Any]) -> bool:
     """Whether :func:`evaluate`, which takes far fewer operations, does all that calling each of ``losses`` would."""
     return all(
-        type(loss).forward is STFTLoss.forward
-        and not (loss._forward_hooks or loss._forward_pre_hooks)
+        is_plain(loss, STFTLoss)
         and loss._objective() == losses[0]._objective()
         and loss.perceptual_weighting == losses[0].perceptual_weighting
         for loss in losses

@@ -6,9 +6,10 @@ from typing import NamedTuple
 from torch import Tensor, nn
 
 from sonograd._core import padded
+from sonograd._kernels.dispatch import is_plain
 from sonograd.functional._lengths import item_lengths
 from sonograd.transforms import MelScale, MelSpectrogram
-from sonograd.transforms._fused import is_plain, try_fused
+from sonograd.transforms._fused import try_fused
 
 
 class Guard(NamedTuple):

@@ -1,9 +1,7 @@
 """A spectrogram and the bands that follow it, in one kernel."""
 
-from typing import Any
-
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from sonograd._core import padded
 from sonograd._core.framing import as_rows
@@ -11,15 +9,10 @@ from sonograd._core.precision import widen
 from sonograd._core.stft import choose_edges, least_length
 from sonograd._core.tables import table_for
 from sonograd._kernels.bands import Analysis, fused_bands, is_served
+from sonograd._kernels.dispatch import is_plain
 from sonograd.functional._lengths import item_lengths
 from sonograd.functional._spectrogram import analysis_window
 from sonograd.transforms._spectrogram import Spectrogram
-
-
-def is_plain(module: Any, kind: type[nn.Module]) -> bool:
-    """Whether calling ``module`` would do no more than ``kind`` does, so that a kernel may take its place."""
-    hooks = module._forward_hooks, module._forward_pre_hooks, module._backward_hooks, module._backward_pre_hooks
-    return type(module).forward is kind.forward and "forward" not in module.__dict__ and not any(hooks)
 
 
 def try_fused(

@@ -8,9 +8,10 @@ from torch import Tensor, nn
 
 from sonograd._core.checks import check_choice, check_integer, check_positive
 from sonograd._core.tables import TableModule
+from sonograd._kernels.dispatch import is_plain
 from sonograd.functional._mel import apply_bank, design_fbanks, undo_bank
 from sonograd.functional._spectrogram import warn_if_given
-from sonograd.transforms._fused import is_plain, try_fused
+from sonograd.transforms._fused import try_fused
 from sonograd.transforms._spectrogram import Spectrogram
 
 
