@@ -152,6 +152,16 @@ def differentiate(reference: Callable[..., Tensor], inputs: Sequence[Tensor], up
     return [next(gradients) if alias.requires_grad else torch.zeros_like(alias) for alias in aliases]
 
 
+def shape_of_first(first: Tensor, *others: Any) -> Tensor:
+    """The shape rule of an operator whose result is as large as its first argument."""
+    return first.new_empty(first.shape)
+
+
+def shape_of_gradient(upstream: Tensor, signal: Tensor, *others: Any) -> Tensor:
+    """The shape rule of an operator that returns the gradient of ``signal``."""
+    return shape_of_first(signal)
+
+
 def implement(operator: str, compute: Callable[..., Tensor], shape: Callable[..., Tensor]) -> None:
     """Give an operator of ``LIBRARY`` its implementation, and the one that tells the compiler its result's shape."""
     LIBRARY.impl(operator, compute, "CPU")

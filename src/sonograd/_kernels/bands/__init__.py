@@ -27,16 +27,12 @@ def _forward_shape(
     return signal.new_empty(signal.shape[0], Layout(*layout).n_frames, bank.shape[1])
 
 
-def _backward_shape(upstream: Tensor, signal: Tensor, *others: Any) -> Tensor:
-    return signal.new_empty(signal.shape)
-
-
 _ARGUMENTS = (
     "Tensor signal, Tensor window, Tensor bank, Tensor? lengths, SymInt[] layout, int n_fft, bool use_power, "
     "float power_floor, float power_offset"
 )
 dispatch.define(_NAME, f"bands_forward({_ARGUMENTS}) -> Tensor", _forward_shape)
-dispatch.define(_NAME, f"bands_backward(Tensor upstream, {_ARGUMENTS}) -> Tensor", _backward_shape)
+dispatch.define(_NAME, f"bands_backward(Tensor upstream, {_ARGUMENTS}) -> Tensor", dispatch.shape_of_gradient)
 
 
 def _arguments(

@@ -13,7 +13,15 @@ from torch import Tensor
 from sonograd._kernels.cpu.arithmetic import Complex, power, scaled
 from sonograd._kernels.cpu.compile import compile_kernel, inline
 from sonograd._kernels.cpu.fft import Tables, bin_pair, put_bin_pair_gradient, tables, transform
-from sonograd._kernels.cpu.frames import Lengths, add_frames, is_idle, load_frames, load_values, store_values
+from sonograd._kernels.cpu.frames import (
+    Lengths,
+    add_frames,
+    framing_types,
+    is_idle,
+    load_frames,
+    load_values,
+    store_values,
+)
 from sonograd._kernels.cpu.sharing import Span, anchored_on, flat, reaching, row_ends, share_samples
 from sonograd._kernels.cpu.simd import LANES, Floats, Lanes, fma, if_less, load, splat, sqrt, store
 from sonograd._kernels.layout import Layout
@@ -138,7 +146,7 @@ def _backward_kernel(
 def _compiled() -> tuple[Callable[..., None], ...]:
     line, table, ranges = numba.float32[::1], numba.float32[:, ::1], numba.int64[:, ::1]
     span, rule = numba.types.UniTuple(numba.int64, 2), numba.typeof((True, 0.0, 0.0))
-    layout, fft = numba.typeof(Layout(*[0] * len(Layout._fields))), numba.typeof(tables(32))
+    layout, fft = framing_types()
     common = (span, line, layout, numba.int64[::1], line, fft, table, ranges, rule, table)
     return (
         compile_kernel(_ranges_kernel, ranges, table),

@@ -5,19 +5,25 @@ On their way they pass through a *stage*, which has one line per lane; there the
 Each row has its own entry in ``lengths``. The frames past that are numbered too, but they are *idle*.
 """
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from sonograd._kernels.cpu.compile import inline, routine
-from sonograd._kernels.cpu.fft import Tables
+from sonograd._kernels.cpu.fft import Tables, tables
 from sonograd._kernels.cpu.simd import LANES, Floats, load, load_columns, splat, store
 from sonograd._kernels.layout import Layout
 
 _CACHE_LINE = 64
 
 Lengths: TypeAlias = NDArray[np.int64]
+
+
+def framing_types() -> tuple[Any, Any]:
+    """Numba's types of a ``Layout`` and of ``Tables``, for a kernel's signature. They are the same at every size."""
+    return numba.typeof(Layout(*[0] * len(Layout._fields))), numba.typeof(tables(32))
 
 
 def allocate(n_tiles: int, n_fft: int) -> Floats:

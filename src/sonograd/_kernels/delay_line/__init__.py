@@ -10,14 +10,9 @@ from sonograd._kernels.delay_line.reference import delay_line_reference
 
 _NAME = "delay_line"
 
-
-def _shape(signal: Tensor, *others: Any) -> Tensor:
-    return signal.new_empty(signal.shape)
-
-
 _LINE = "Tensor lags, Tensor weights, float feedback"
-dispatch.define(_NAME, f"delay_line_forward(Tensor signal, {_LINE}) -> Tensor", _shape)
-dispatch.define(_NAME, f"delay_line_backward(Tensor upstream, {_LINE}) -> Tensor", _shape)
+dispatch.define(_NAME, f"delay_line_forward(Tensor signal, {_LINE}) -> Tensor", dispatch.shape_of_first)
+dispatch.define(_NAME, f"delay_line_backward(Tensor upstream, {_LINE}) -> Tensor", dispatch.shape_of_first)
 
 
 class _Fused(torch.autograd.Function):

@@ -23,17 +23,13 @@ __all__ = ["Settings", "iterate", "iterate_reference"]
 _NAME = "griffin_lim"
 
 
-def _forward_shape(signal: Tensor, *others: Any) -> Tensor:
-    return signal.new_empty(signal.shape)
-
-
 def _backward_shape(upstream: Tensor, signal: Tensor, magnitude: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
     return signal.new_empty(signal.shape), signal.new_empty(magnitude.shape)
 
 
 # The signal is (row, time), and the magnitude (row, frame, bin).
 _ARGUMENTS = "Tensor signal, Tensor magnitude, Tensor window, int n_fft, int hop_length"
-dispatch.define(_NAME, f"projection_forward({_ARGUMENTS}) -> Tensor", _forward_shape)
+dispatch.define(_NAME, f"projection_forward({_ARGUMENTS}) -> Tensor", dispatch.shape_of_first)
 dispatch.define(_NAME, f"projection_backward(Tensor upstream, {_ARGUMENTS}) -> (Tensor, Tensor)", _backward_shape)
 
 

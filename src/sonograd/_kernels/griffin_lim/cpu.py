@@ -12,7 +12,7 @@ from sonograd._core import safe
 from sonograd._kernels.cpu.arithmetic import Complex, power, scaled
 from sonograd._kernels.cpu.compile import compile_kernel, inline
 from sonograd._kernels.cpu.fft import Tables, bin_pair, put_bin_pair_gradient, tables, transform
-from sonograd._kernels.cpu.frames import Lengths, add_frames, load_frames, load_values, store_values
+from sonograd._kernels.cpu.frames import Lengths, add_frames, framing_types, load_frames, load_values, store_values
 from sonograd._kernels.cpu.sharing import Span, anchored_on, flat, reaching, row_ends, share_samples
 from sonograd._kernels.cpu.simd import LANES, Floats, Lanes, fma, if_less, load, splat, sqrt, store
 from sonograd._kernels.layout import Layout, lay_out
@@ -116,7 +116,7 @@ def _backward_kernel(
 @cache
 def _compiled() -> tuple[Callable[..., None], Callable[..., None]]:
     line, span = numba.float32[::1], numba.types.UniTuple(numba.int64, 2)
-    layout, fft = numba.typeof(Layout(*[0] * len(Layout._fields))), numba.typeof(tables(32))
+    layout, fft = framing_types()
     common = (line, span, span, line, line, layout, layout, numba.int64[::1], line, fft, numba.float32[:, ::1])
     return compile_kernel(_forward_kernel, *common), compile_kernel(_backward_kernel, line, span, line, *common)
 

@@ -17,15 +17,11 @@ from sonograd._kernels.iir.reference import iir_reference
 _NAME = "iir"
 
 
-def _forward_shape(signal: Tensor, b: Tensor, a: Tensor) -> Tensor:
-    return signal.new_empty(signal.shape)
-
-
 def _backward_shape(upstream: Tensor, signal: Tensor, outputs: Tensor, b: Tensor, *others: Any) -> Any:
     return signal.new_empty(signal.shape), b.new_empty(2, *b.shape)
 
 
-dispatch.define(_NAME, "iir_forward(Tensor signal, Tensor b, Tensor a) -> Tensor", _forward_shape)
+dispatch.define(_NAME, "iir_forward(Tensor signal, Tensor b, Tensor a) -> Tensor", dispatch.shape_of_first)
 dispatch.define(
     _NAME,
     "iir_backward(Tensor upstream, Tensor signal, Tensor outputs, Tensor b, Tensor a, bool trains) -> (Tensor, Tensor)",

@@ -74,12 +74,8 @@ def _forward_shape(
     return estimate.new_empty(len(n_fft), estimate.shape[0], N_MOMENTS)
 
 
-def _backward_shape(upstream: Tensor, signal: Tensor, *others: Any) -> Tensor:
-    return signal.new_empty(signal.shape)
-
-
 dispatch.implement("stft_loss_forward", _forward, _forward_shape)
-dispatch.implement("stft_loss_backward", _backward, _backward_shape)
+dispatch.implement("stft_loss_backward", _backward, dispatch.shape_of_gradient)
 
 
 class _Fused(torch.autograd.Function):

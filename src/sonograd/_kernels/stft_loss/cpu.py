@@ -13,7 +13,7 @@ from torch import Tensor
 from sonograd._kernels.cpu.arithmetic import Complex, log, power, scaled, sign
 from sonograd._kernels.cpu.compile import compile_kernel, inline
 from sonograd._kernels.cpu.fft import Tables, bin_pair, put_bin_pair_gradient, tables, transform
-from sonograd._kernels.cpu.frames import Lengths, add_frames, is_idle, load_frames
+from sonograd._kernels.cpu.frames import Lengths, add_frames, framing_types, is_idle, load_frames
 from sonograd._kernels.cpu.sharing import Span, anchored_on, flat, reaching, row_ends, share_samples
 from sonograd._kernels.cpu.simd import LANES, Floats, Lanes, fma, if_less, load, splat, sqrt, store
 from sonograd._kernels.layout import Layout, lay_out
@@ -147,7 +147,7 @@ def _backward_kernel(
 @cache
 def _compiled() -> tuple[Callable[..., None], Callable[..., None]]:
     line, table, pair = numba.float32[::1], numba.float32[:, ::1], numba.types.UniTuple(numba.int64, 2)
-    layout, fft = numba.typeof(Layout(*[0] * len(Layout._fields))), numba.typeof(tables(32))
+    layout, fft = framing_types()
     common = (
         line,
         line,
