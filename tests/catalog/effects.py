@@ -4,7 +4,7 @@ import torch
 
 from tests.catalog.features import NO_RATE, PCM
 from tests.catalog.filters import CLIPPED
-from tests.catalog.record import CPU, Case, Input, Operation, Refusal, integers, noise
+from tests.catalog.record import CPU, CPU_AND_CUDA, Case, Input, Operation, Refusal, fused, integers, noise
 
 WAVEFORM = {"waveform": noise(2, 2, 9)}
 SWEEP = {"sample_rate": 1000, "depth": 3.0, "speed": 90.0}
@@ -46,14 +46,14 @@ def _add_noise(name):
 
 
 def _speed(name, case, **traits):
-    return _effect(name, [case], BAD_SPEEDS, "Linear", output=0, **traits)
+    return _effect(name, fused([case]), BAD_SPEEDS, "Linear", output=0, **traits)
 
 
 def _pitch_shift(name, *cases):
     # torchaudio's module is lazy, and its default window float32. They are compared in a test of their own.
     cases = [Case("up", CLIP, SHIFT | {"n_steps": 4}, has_oracle=False), *cases]
     # Phase is added up, and torchaudio's kernel and expected advance are float32.
-    return _effect(name, cases, BAD_SHIFTS, "Zero; zero gradient", tolerance=1e-4, oracle_error=2e-6)
+    return _effect(name, fused(cases), BAD_SHIFTS, "Zero; zero gradient", tolerance=1e-4, oracle_error=2e-6)
 
 
 OPERATIONS = [
@@ -74,7 +74,16 @@ OPERATIONS = [
     ),
     _effect(
         "functional.overdrive",
-        [Case("driven", WAVEFORM, {"gain": 8.0, "colour": 30.0}, kernels=CPU, oracle_has_gradient=False)],
+        [
+            Case(
+                "driven",
+                WAVEFORM,
+                {"gain": 8.0, "colour": 30.0},
+                kernels=CPU_AND_CUDA,
+                recurs=True,
+                oracle_has_gradient=False,
+            )
+        ],
         [PCM, Refusal({"colour": float("inf")}, ValueError, f"colour {NOT_FINITE}")],
         "A decaying offset; the true slope",
     ),
@@ -90,12 +99,13 @@ OPERATIONS = [
     _effect(
         "functional.flanger",
         [
-            Case("linear", WAVEFORM, SWEEP, kernels=CPU),
+            Case("linear", WAVEFORM, SWEEP, kernels=CPU, recurs=True),
             Case(
                 "feedback",
                 WAVEFORM,
                 SWEEP | {"delay": 1.0, "regen": -60.0, "modulation": "triangular", "interpolation": "quadratic"},
                 kernels=CPU,
+                recurs=True,
             ),
         ],
         [
@@ -114,7 +124,7 @@ OPERATIONS = [
     ),
     _effect(
         "functional.phaser",
-        [Case("sine", WAVEFORM, {"sample_rate": 1000, "mod_speed": 110.0}, kernels=CPU)],
+        [Case("sine", WAVEFORM, {"sample_rate": 1000, "mod_speed": 110.0}, kernels=CPU, recurs=True)],
         [
             PCM,
             NO_RATE,
@@ -129,7 +139,7 @@ OPERATIONS = [
     _speed("functional.speed", Case("faster", WAVEFORM, FASTER), oracle_error=2e-7),
     _effect(
         "transforms.SpeedPerturbation",
-        [Case("drawn", WAVEFORM, {"orig_freq": 8000, "factors": [1.0, 0.8]}, reads_values=True)],
+        fused([Case("drawn", WAVEFORM, {"orig_freq": 8000, "factors": [1.0, 0.8]}, reads_values=True)]),
         [PCM, Refusal({"factors": []}, ValueError, r"factors must hold at least one speed, but got \[\]")],
         "Linear",
         output=0,

@@ -3,7 +3,7 @@
 import torch
 
 from tests.catalog.features import NO_RATE, PCM
-from tests.catalog.record import CPU, Case, Input, Operation, Refusal, near, noise
+from tests.catalog.record import CPU_AND_CUDA, Case, Input, Operation, Refusal, near, noise
 
 WAVEFORM = {"waveform": noise(2, 2, 7)}
 LOUD = {"waveform": Input((2, 7), lambda u: 8 * u - 4)}
@@ -41,7 +41,7 @@ def _filter(name, cases, refusals, at_zero=CLIPPED):
 
 
 def _recursive(label, inputs, options=None, **traits):
-    return Case(label, inputs, options or {}, kernels=CPU, **traits)
+    return Case(label, inputs, options or {}, kernels=CPU_AND_CUDA, recurs=True, **traits)
 
 
 def _biquad(name, frequency, *variants, **settings):

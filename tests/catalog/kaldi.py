@@ -2,11 +2,12 @@
 
 import torch
 
-from tests.catalog.record import Case, Input, Operation, Refusal, lengths
+from tests.catalog.record import CPU_AND_CUDA, Case, Input, Operation, Refusal, lengths
 
 CLIP = {"waveform": Input((2, 2, 20), lambda u: 4 * u - 2)}
 ONE_CLIP = {"waveform": Input((2, 20), lambda u: 4 * u - 2)}
 SMALL = {"sample_frequency": 2000.0, "frame_length": 6.0, "frame_shift": 2.0}
+FUSED = {"frame_length": 8.5, "frame_shift": 1.5, "window_type": "hamming"}
 BANDS = SMALL | {"num_mel_bins": 4}
 WARP = {
     "vtln_low_cutoff": 100.0,
@@ -51,6 +52,14 @@ def _feature(name, plain, other, refusals):
         ),
         Case("plain", ONE_CLIP, plain | {"channel": 1}, has_batch=False),
         Case("options", ONE_CLIP, plain | other, has_batch=False),
+        Case("fused", ONE_CLIP, plain | FUSED, has_batch=False, kernels=CPU_AND_CUDA),
+        Case(
+            "fused, padded",
+            CLIP | lengths(20, 18),
+            plain | FUSED | {"snip_edges": False},
+            kernels=CPU_AND_CUDA,
+            least_length=0,
+        ),
     ]
     return Operation(
         f"compliance.kaldi.{name}",

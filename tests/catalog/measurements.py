@@ -3,7 +3,7 @@
 import torch
 
 from tests.catalog.features import NO_RATE, PCM
-from tests.catalog.record import CPU, Case, Input, Operation, Refusal, integers, noise
+from tests.catalog.record import CPU, CPU_AND_CUDA, Case, Input, Operation, Refusal, integers, noise
 
 JOINT = {
     "logits": Input((2, 3, 3, 3), lambda u: 4 * u, time_axis=1),
@@ -26,7 +26,16 @@ def _loudness(name, argument):
         Refusal({argument: torch.ones(1, 1599)}, ValueError, "minimum length in samples is 1600, but got 1599"),
     ]
     samples = Input((2, 4, 2000), lambda u: 0.4 * u - 0.2)  # torchaudio clips after each filter
-    cases = [Case("four channels", {argument: samples}, {"sample_rate": 4000}, kernels=CPU, is_large=True)]
+    cases = [
+        Case(
+            "four channels",
+            {argument: samples},
+            {"sample_rate": 4000},
+            kernels=CPU_AND_CUDA,
+            recurs=True,
+            is_large=True,
+        )
+    ]
     return Operation(name, cases, refusals, at_zero="-70; zero gradient")
 
 
@@ -86,6 +95,7 @@ OPERATIONS = [
                 {"log_probs": EMISSIONS, "targets": integers([[1, 1, 2], [2, 1, 0]])}
                 | {"input_lengths": integers([6, 4]), "target_lengths": integers([3, 2])},
                 kernels=CPU,
+                recurs=True,
                 has_oracle=False,
             )
         ],

@@ -73,6 +73,8 @@ class Case:
     call_options: dict = field(default_factory=dict)
     #: The kinds of device on which a fused kernel serves the call.
     kernels: tuple[str, ...] = ()
+    #: Whether it is a recurrence, whose reference may take more steps for a longer clip.
+    recurs: bool = False
     has_batch: bool = True
     #: Whether an item's result depends on the others, as it does in torchaudio or auraloss.
     pools_batch: bool = False
@@ -162,6 +164,11 @@ class Case:
         result = self.run(target, tensors | leaves)
         gradients = torch.autograd.grad(result, list(leaves.values()), weighting(result), materialize_grads=True)
         return [result.detach(), *gradients]
+
+
+def fused(cases):
+    """The cases, each served by a kernel on every device."""
+    return [replace(case, kernels=CPU_AND_CUDA) for case in cases]
 
 
 def weighting(result):

@@ -3,7 +3,7 @@
 import torch
 
 from tests.catalog.features import NO_RATE, PCM
-from tests.catalog.record import Case, Input, Operation, Refusal, lengths, noise
+from tests.catalog.record import Case, Input, Operation, Refusal, fused, lengths, noise
 
 WAVEFORM = {"waveform": noise(2, 2, 13)}
 SAMPLES = {"x": Input((2, 9), lambda u: 2 * u - 1)}
@@ -66,23 +66,27 @@ def _vad(name):
 OPERATIONS = [
     Operation(
         "transforms.Resample",
-        [
-            Case("down", WAVEFORM, {"orig_freq": 12000, "new_freq": 8000}),
-            Case("up", WAVEFORM, {"orig_freq": 2, "new_freq": 5, "beta": 8.0} | KAISER),
-            Case("many phases", WAVEFORM, {"orig_freq": 48000, "new_freq": 44100}),
-            Case("high", WAVEFORM, {"orig_freq": 2, "new_freq": 1, "quality": "high"}, has_oracle=False),
-            Case("padded", WAVEFORM | lengths(13, 6), {"orig_freq": 3, "new_freq": 2}, least_length=0),
-        ],
+        fused(
+            [
+                Case("down", WAVEFORM, {"orig_freq": 12000, "new_freq": 8000}),
+                Case("up", WAVEFORM, {"orig_freq": 2, "new_freq": 5, "beta": 8.0} | KAISER),
+                Case("many phases", WAVEFORM, {"orig_freq": 48000, "new_freq": 44100}),
+                Case("high", WAVEFORM, {"orig_freq": 2, "new_freq": 1, "quality": "high"}, has_oracle=False),
+                Case("padded", WAVEFORM | lengths(13, 6), {"orig_freq": 3, "new_freq": 2}, least_length=0),
+            ]
+        ),
         BAD_RATES,
         at_zero="Linear",
         keeps_dtype=True,
     ),
     Operation(
         "functional.resample",
-        [
-            Case("kaiser", WAVEFORM, {"orig_freq": 16000, "new_freq": 6000} | KAISER),
-            Case("coprime", WAVEFORM, {"orig_freq": 1009, "new_freq": 701, "lowpass_filter_width": 2}),
-        ],
+        fused(
+            [
+                Case("kaiser", WAVEFORM, {"orig_freq": 16000, "new_freq": 6000} | KAISER),
+                Case("coprime", WAVEFORM, {"orig_freq": 1009, "new_freq": 701, "lowpass_filter_width": 2}),
+            ]
+        ),
         BAD_RATES,
         at_zero="Linear",
         keeps_dtype=True,

@@ -1,13 +1,16 @@
 """The fused bands against their reference, on the CPU, on a GPU, and as CUDA source run on the host."""
 
+from functools import partial
+
 import pytest
 import torch
 
 import sonograd
 from sonograd import transforms
 from sonograd._core.stft import Edges, choose_edges, least_length
-from sonograd._kernels.bands import Analysis, fused_bands, is_served
+from sonograd._kernels.bands import Analysis, Cleaning, fused_bands, is_served
 from sonograd._kernels.bands.reference import bands_reference
+from sonograd.compliance import kaldi
 from tests.kernels.host import cuda_on_host
 from tests.measures import Recorder, assert_near, saved_for_backward, torch_threads
 
@@ -66,11 +69,46 @@ def test_any_framing_guard_and_lengths(route, data):
     )
 
 
-@pytest.mark.parametrize("edges", [Edges(200), Edges(0), Edges(120, "constant", True)])
-def test_neither_threads_nor_their_order_change_a_bit(edges):
+@hypothesis.given(data=st.data())
+@hypothesis.settings(max_examples=60)
+def test_any_cleaning(route, data):
+    n_fft, hop = data.draw(st.sampled_from([32, 400])), data.draw(st.integers(1, 300))
+    size, cleaning = data.draw(st.integers(2, n_fft)), data.draw(st.builds(Cleaning, st.booleans(), st.floats(0, 1)))
+    lengths = torch.tensor(data.draw(st.lists(st.integers(0, 900), min_size=1, max_size=3)), device=route)
+    signal = (1 + torch.randn(len(lengths), 900)).to(route)
+    signal = signal.masked_fill(torch.arange(900, device=route) >= lengths[:, None], torch.nan)
+    analysis = Analysis(n_fft, hop, Edges(0), data.draw(st.booleans()), 0.0, 0.1, cleaning)
+    _assert_matches(signal, 0.5 + torch.rand(size), _bank(n_fft, 23), analysis, lengths)
+
+
+@hypothesis.given(data=st.data())
+@hypothesis.settings(max_examples=60)
+def test_kaldis_features(route, data):
+    feature = data.draw(st.sampled_from([kaldi.spectrogram, kaldi.fbank, kaldi.mfcc]))
+    options = {name: data.draw(st.booleans()) for name in ("snip_edges", "remove_dc_offset", "raw_energy")}
+    options |= {"frame_length": data.draw(st.integers(17, 32)), "frame_shift": data.draw(st.integers(1, 80))}
+    options |= {"sample_frequency": 1000.0, "window_type": data.draw(st.sampled_from(["povey", "hamming"]))}
+    if feature is not kaldi.spectrogram:
+        options |= {"num_mel_bins": 13, "use_energy": data.draw(st.booleans())}
+    x = torch.randn(2, 1, data.draw(st.integers(40, 300))).to(route)
+    if data.draw(st.booleans()):
+        options["lengths"] = torch.tensor([x.shape[-1], data.draw(st.integers(0, x.shape[-1]))])
+    with Recorder() as recorder:
+        got = _with_gradient(partial(feature, **options), x)
+    assert recorder.kernels == {"bands_forward", "bands_backward"}
+    want = _with_gradient(partial(feature, **options), x.double())
+    assert_near(got[0], want[0], 1e-4)
+    assert_near(got[1], want[1], 5e-3)  # the gradient of a logarithm is ruled by the weakest bins
+
+
+@pytest.mark.parametrize(
+    ("edges", "cleaning"),
+    [(Edges(200), None), (Edges(0), None), (Edges(120, "constant", True), None), (Edges(0), Cleaning(True, 0.9))],
+)
+def test_neither_threads_nor_their_order_change_a_bit(edges, cleaning):
     signal, lengths = torch.randn(3, 12001), torch.tensor([12001, 700, 9000])
     arguments, on_cpu, on_host = (
-        (signal, torch.rand(400), _bank(400, 40), Analysis(400, 160, edges, False), lengths),
+        (signal, torch.rand(400), _bank(400, 40), Analysis(400, 160, edges, False, cleaning=cleaning), lengths),
         [],
         [],
     )

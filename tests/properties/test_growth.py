@@ -4,7 +4,6 @@ import pytest
 
 import sonograd
 from tests.catalog import for_cases, is_static
-from tests.catalog.record import CPU
 from tests.measures import Recorder
 
 
@@ -20,7 +19,7 @@ def test_growth_is_linear(case, backend, device):
     target = case.build(device)
     (few_operations, few_bytes), (operations, n_bytes) = measure(20), measure(200)
     has_kernel = backend == "kernel" and device.type in case.kernels
-    if case.operation.loops or (case.kernels == CPU and not has_kernel):  # a recurrence, where n log n is allowed
+    if case.operation.loops or (case.recurs and not has_kernel):  # n log n is allowed
         assert operations <= 10 * few_operations
         assert n_bytes <= 16 * few_bytes
     else:

@@ -35,6 +35,16 @@ def take(x: Tensor, dim: int, index: Tensor) -> Tensor:
     return x.index_select(dim, index) if x.is_cpu else x.transpose(0, dim)[index].transpose(0, dim)
 
 
+def without_mean(frames: Tensor) -> Tensor:
+    """Each of ``(..., sample)`` less its mean."""
+    return frames - frames.mean(-1, keepdim=True)
+
+
+def emphasise(frames: Tensor, coefficient: float) -> Tensor:
+    """Take a part of the sample before from each of ``(..., sample)``. The first is its own predecessor."""
+    return torch.add(frames, pad(frames[..., :-1], 1, 0, "replicate"), alpha=-coefficient)
+
+
 def overlap_add(frames: Tensor, hop_length: int) -> Tensor:
     """Add up ``(..., frame, sample)`` with each frame ``hop_length`` after the last, giving ``(..., time)``."""
     n_frames, size = frames.shape[-2], frames.shape[-1]

@@ -226,26 +226,26 @@ def _is_loaded(operation: str, device: torch.device, sizes: tuple[int, ...], req
 _is_loaded._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
-def _should_load(operation: str, sizes: tuple[int, ...], work: int, *tensors: Tensor) -> bool:
-    if not may_leave_reference(*tensors) or tensors[0].numel() == 0:
-        return False
-    required = current_backend() == "kernel"
-    return (required or work >= _LEAST_SAMPLES) and _is_loaded(operation, tensors[0].device, sizes, required)
+def use_kernel(
+    operation: str, sizes: tuple[int, ...], signal: Tensor, *others: Tensor, work: int | None = None, wide: bool = False
+) -> bool:
+    """Whether to run the kernel of ``operation``, given that it supports the settings.
 
-
-def use_kernel(operation: str, sizes: tuple[int, ...], signal: Tensor, *others: Tensor, passes: int = 1) -> bool:
-    """Whether to run the float32 kernel of ``operation`` at these FFT sizes, given that it supports the settings.
-
-    A signal counts once for each of the ``passes`` that are made over it.
+    Args:
+        operation: The name of its folder.
+        sizes: What it is compiled for, such as sizes of FFT.
+        signal: Its main input, which must be float32, or float64 if the kernel is ``wide``.
+        others: Its other floating inputs.
+        work: The number of samples that the call is worth, if the reference's time does not follow that of the signal.
+        wide: Whether the kernel takes float64 too.
     """
-    supported = has_kernels(signal.device) and signal.dtype == torch.float32
-    return supported and _should_load(operation, sizes, passes * signal.numel(), signal, *others)
+    takes_dtype = signal.dtype == torch.float32 or (wide and signal.dtype == torch.float64)
+    if not (has_kernels(signal.device) and takes_dtype and may_leave_reference(signal, *others)) or signal.numel() == 0:
+        return False
+    required, work = current_backend() == "kernel", signal.numel() if work is None else work
+    return (required or work >= _LEAST_SAMPLES) and _is_loaded(operation, signal.device, sizes, required)
 
 
 def use_cpu_kernel(operation: str, signal: Tensor, *others: Tensor, work: int | None = None) -> bool:
-    """The same for a kernel that only the CPU has. The one size that it is compiled for is that of a float, in bytes.
-
-    If the reference's time does not follow the size of the signal, ``work`` is the number of samples that it is worth.
-    """
-    work = signal.numel() if work is None else work
-    return signal.is_cpu and _should_load(operation, (signal.element_size(),), work, signal, *others)
+    """The same for a kernel that only the CPU has. It is compiled for one size: that of a float, in bytes."""
+    return signal.is_cpu and use_kernel(operation, (signal.element_size(),), signal, *others, work=work, wide=True)

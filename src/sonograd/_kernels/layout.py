@@ -25,7 +25,7 @@ class Layout(NamedTuple):
 
 
 def lay_out(length: int, n_fft: int, hop_length: int, win_length: int, edges: Edges | None = None) -> Layout:
-    """The layout of a row of ``length`` samples, for an even ``n_fft``. It is reflected, or padded with zeros."""
+    """The layout of a row of ``length`` samples. It is reflected, or padded with zeros."""
     edges = Edges(n_fft // 2) if edges is None else edges
     start, least = window_offset(n_fft, win_length) - edges.width, least_length(n_fft, hop_length, edges)
     # Reflection brings no two positions further apart, and it moves an anchor, which is at most `length`, by at most 2.

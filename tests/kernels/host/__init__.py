@@ -2,7 +2,6 @@
 
 import ctypes
 import importlib
-import math
 import shutil
 import subprocess
 import tempfile
@@ -14,7 +13,6 @@ from unittest import mock
 import pytest
 
 from sonograd._kernels import dispatch
-from sonograd._kernels.cuda.source import block_shape, kernel_names, source
 
 _COMPILE = ["g++", "-std=c++17", "-shared", "-fPIC", "-ffp-contract=off", "-fno-gnu-unique"]
 # An index past the end of a shared array, or an overflow, stops the process.
@@ -22,13 +20,12 @@ _CHECKS = ["-fsanitize=bounds,signed-integer-overflow", "-fsanitize-undefined-tr
 
 
 @cache
-def _build(operation, n_fft):
-    text = source(operation, n_fft)
-    exports = "".join(f"\nEXPORT({name})" for name in kernel_names(text))
+def _build(unit):
+    exports = "".join(f"\nEXPORT({name})" for name in unit.kernel_names())
     with tempfile.TemporaryDirectory() as folder:
         library = Path(folder, "kernels.so")
         command = [*_COMPILE, *_CHECKS, "-include", Path(__file__).with_name("shim.h"), "-xc++", "-", "-o", library]
-        subprocess.run(command, input=text + exports, text=True, check=True)
+        subprocess.run(command, input=unit.text + exports, text=True, check=True)
         return ctypes.CDLL(str(library))
 
 
@@ -39,15 +36,15 @@ def cuda_on_host(downwards=False):
     if shutil.which("g++") is None:
         pytest.skip("needs g++")
 
-    def program(operation, n_fft, device):
+    def program(unit, device):
         def run(name, n_blocks, *arguments):
-            kernel = getattr(_build(operation, n_fft), f"run_{name}")
+            kernel = getattr(_build(unit), f"run_{name}")
             kernel.argtypes, kernel.restype = (
                 (ctypes.c_uint, ctypes.c_uint, ctypes.c_bool, ctypes.c_void_p),
                 ctypes.c_bool,
             )
             with launch.parameters(arguments) as pointers:
-                assert kernel(n_blocks, math.prod(block_shape(n_fft)), downwards, pointers), "a barrier was skipped"
+                assert kernel(n_blocks, unit.n_threads, downwards, pointers), "a barrier was skipped"
 
         return mock.Mock(launch=run)
 

@@ -13,10 +13,10 @@ import torch
 from torch import Tensor
 
 from sonograd._kernels import dispatch, fft_plan
-from sonograd._kernels.bands.reference import Analysis, bands_reference
+from sonograd._kernels.bands.reference import Analysis, Cleaning, bands_reference
 from sonograd._kernels.layout import Layout, lay_out
 
-__all__ = ["Analysis", "fused_bands", "is_served"]
+__all__ = ["Analysis", "Cleaning", "fused_bands", "is_served", "serves_frames"]
 
 _NAME = "bands"
 
@@ -28,8 +28,8 @@ def _forward_shape(
 
 
 _ARGUMENTS = (
-    "Tensor signal, Tensor window, Tensor bank, Tensor? lengths, SymInt[] layout, int n_fft, bool use_power, "
-    "float power_floor, float power_offset"
+    "Tensor signal, Tensor window, Tensor bank, Tensor? lengths, SymInt[] layout, int n_fft, bool cleans, "
+    "bool use_power, float power_floor, float power_offset, float mean_weight, float emphasis"
 )
 dispatch.define(_NAME, f"bands_forward({_ARGUMENTS}) -> Tensor", _forward_shape)
 dispatch.define(_NAME, f"bands_backward(Tensor upstream, {_ARGUMENTS}) -> Tensor", dispatch.shape_of_gradient)
@@ -38,9 +38,11 @@ dispatch.define(_NAME, f"bands_backward(Tensor upstream, {_ARGUMENTS}) -> Tensor
 def _arguments(
     signal: Tensor, window: Tensor, bank: Tensor, lengths: Tensor | None, analysis: Analysis
 ) -> tuple[Any, ...]:
-    layout = lay_out(signal.shape[1], analysis.n_fft, analysis.hop_length, window.shape[0], analysis.edges)
-    guard = float(analysis.power_floor), float(analysis.power_offset)
-    return signal, window, bank, lengths, list(layout), analysis.n_fft, analysis.use_power, *guard
+    layout = lay_out(signal.shape[1], analysis.frame_size(window), analysis.hop_length, window.shape[0], analysis.edges)
+    steps = analysis.cleaning or Cleaning(False, 0.0)
+    numbers = (float(each) for each in (analysis.power_floor, analysis.power_offset, *steps))
+    flags = analysis.cleaning is not None, analysis.use_power
+    return signal, window, bank, lengths, list(layout), analysis.n_fft, *flags, *numbers
 
 
 class _Fused(torch.autograd.Function):
@@ -67,15 +69,19 @@ class _Fused(torch.autograd.Function):
         return gradient, None, None, None, None
 
 
-def is_served(signal: Tensor, window: Tensor, bank: Tensor, analysis: Analysis) -> bool:
-    """Whether the kernel is to run. Tables that are being trained take the reference."""
+def serves_frames(signal: Tensor, win_length: int, analysis: Analysis, *tables: Tensor) -> bool:
+    """Whether the kernel is to run, given tables that suit it."""
     is_padded_simply = analysis.edges.width == 0 or analysis.edges.mode in ("reflect", "constant")
+    if not (is_padded_simply and analysis.n_fft in fft_plan.SIZES and 0 < win_length <= analysis.n_fft):
+        return False
+    return dispatch.use_kernel(_NAME, (analysis.n_fft, analysis.cleaning is not None), signal, *tables)
+
+
+def is_served(signal: Tensor, window: Tensor, bank: Tensor, analysis: Analysis) -> bool:
+    """The same for any tables. Those that are being trained take the reference."""
     fits = bank.dim() == 2 and bank.shape[0] == analysis.n_fft // 2 + 1 and bank.numel() > 0
-    if not (is_padded_simply and fits and analysis.n_fft in fft_plan.SIZES and 0 < len(window) <= analysis.n_fft):
-        return False
-    if torch.is_grad_enabled() and (window.requires_grad or bank.requires_grad):
-        return False
-    return dispatch.use_kernel(_NAME, (analysis.n_fft,), signal, window, bank)
+    trains = torch.is_grad_enabled() and (window.requires_grad or bank.requires_grad)
+    return fits and not trains and serves_frames(signal, window.shape[0], analysis, window, bank)
 
 
 def fused_bands(signal: Tensor, window: Tensor, bank: Tensor, analysis: Analysis, lengths: Tensor | None) -> Tensor:

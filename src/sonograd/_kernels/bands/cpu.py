@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from sonograd._kernels.cpu.arithmetic import Complex, power, scaled
+from sonograd._kernels.cpu.cleaning import Steps, clean, clean_adjoint
 from sonograd._kernels.cpu.compile import compile_kernel, inline
 from sonograd._kernels.cpu.fft import Tables, bin_pair, put_bin_pair_gradient, tables, transform
 from sonograd._kernels.cpu.frames import (
@@ -73,6 +74,7 @@ def _forward_kernel(
     bank: Floats,
     ranges: _Ranges,
     rule: _Rule,
+    steps: Steps,
     scratch: Floats,
 ) -> None:
     stage, x, levels = scratch[0], scratch[1], scratch[2]
@@ -83,6 +85,8 @@ def _forward_kernel(
             bands[first * n_bands : (first + count) * n_bands] = 0.0
             continue
         load_frames(x, stage, signal, first, count, layout, lengths, window, fft)
+        if len(steps.window):
+            clean(x, steps, fft)
         transform(x, fft)
         for k in range(len(fft.rotations)):
             low, high = bin_pair(x, fft, k)
@@ -113,6 +117,7 @@ def _backward_kernel(
     bank: Floats,
     ranges: _Ranges,
     rule: _Rule,
+    steps: Steps,
     scratch: Floats,
 ) -> None:
     stage, x, of_levels, adjoint = scratch[0], scratch[1], scratch[2], scratch[3]
@@ -131,6 +136,8 @@ def _backward_kernel(
                 store(of_levels, k * LANES, fma(splat(bank[np.uint64(k), band]), of_band, load(of_levels, k * LANES)))
 
         load_frames(x, stage, signal, first, count, layout, lengths, window, fft)
+        if len(steps.window):
+            clean(x, steps, fft)
         transform(x, fft)
         for k in range(len(fft.rotations)):
             low, high = bin_pair(x, fft, k)
@@ -139,6 +146,8 @@ def _backward_kernel(
                 adjoint, fft, k, of_low, _bin_gradient(high, load(of_levels, (top - k) * LANES), rule)
             )
         transform(adjoint, fft)
+        if len(steps.window):
+            clean_adjoint(adjoint, steps)
         add_frames(adjoint, stage, gradient, first, count, layout, lengths, window, range(owned[0], owned[1]))
 
 
@@ -146,8 +155,8 @@ def _backward_kernel(
 def _compiled() -> tuple[Callable[..., None], ...]:
     line, table, ranges = numba.float32[::1], numba.float32[:, ::1], numba.int64[:, ::1]
     span, rule = numba.types.UniTuple(numba.int64, 2), numba.typeof((True, 0.0, 0.0))
-    layout, fft = framing_types()
-    common = (span, line, layout, numba.int64[::1], line, fft, table, ranges, rule, table)
+    (layout, fft), steps = framing_types(), numba.typeof(Steps(np.empty(0, np.float32), 0.0, 0.0))
+    common = (span, line, layout, numba.int64[::1], line, fft, table, ranges, rule, steps, table)
     return (
         compile_kernel(_ranges_kernel, ranges, table),
         compile_kernel(_forward_kernel, line, *common),
@@ -161,11 +170,20 @@ def prepare(device: torch.device, sizes: Sequence[int]) -> None:
 
 
 def _settings(
-    signal: Tensor, window: Tensor, bank: Tensor, lengths: Tensor | None, layout: list[int], n_fft: int, *rule: Any
+    signal: Tensor,
+    window: Tensor,
+    bank: Tensor,
+    lengths: Tensor | None,
+    layout: list[int],
+    n_fft: int,
+    cleans: bool,
+    *rest: Any,
 ) -> tuple[Any, ...]:
     weights, ranges = bank.numpy(force=True), np.empty((2, bank.shape[1]), np.int64)
     _compiled()[0](ranges, weights)
-    return flat(signal), Layout(*layout), row_ends(signal, lengths), flat(window), tables(n_fft), weights, ranges, rule
+    first, last = (np.ones(len(window), np.float32), flat(window)) if cleans else (flat(window), flat(window)[:0])
+    framing = flat(signal), Layout(*layout), row_ends(signal, lengths), first, tables(n_fft)
+    return *framing, weights, ranges, rest[:3], Steps(last, *rest[3:])
 
 
 def _tile_size(bank: Tensor) -> int:

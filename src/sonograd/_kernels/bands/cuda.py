@@ -8,13 +8,18 @@ from torch import Tensor
 
 from sonograd._kernels.cuda import launch
 from sonograd._kernels.cuda.sharing import parts_to_read, parts_to_write
+from sonograd._kernels.cuda.source import Unit, fft_unit
 from sonograd._kernels.layout import Layout
 
 
+def unit(n_fft: int, cleans: int) -> Unit:
+    """The source for one size, with or without the cleaning of frames."""
+    return fft_unit("bands", n_fft, f"constexpr bool CLEANS = {int(cleans)};")
+
+
 def prepare(device: torch.device, sizes: Sequence[int]) -> None:
-    """Compile and load the kernels of each size."""
-    for n_fft in sizes:
-        launch.program("bands", n_fft, device)
+    """Compile and load the kernels; ``sizes`` are the arguments of ``unit``."""
+    launch.program(unit(*sizes), device)
 
 
 def _ranges(program: launch.Program, lines: Tensor) -> Tensor:
@@ -25,10 +30,17 @@ def _ranges(program: launch.Program, lines: Tensor) -> Tensor:
 
 
 def bands_forward(
-    signal: Tensor, window: Tensor, bank: Tensor, lengths: Tensor | None, places: list[int], n_fft: int, *rule: Any
+    signal: Tensor,
+    window: Tensor,
+    bank: Tensor,
+    lengths: Tensor | None,
+    places: list[int],
+    n_fft: int,
+    cleans: bool,
+    *rule: Any,
 ) -> Tensor:
     """``bands_reference`` of contiguous float32 tensors."""
-    program, layout, n_rows = launch.program("bands", n_fft, signal.device), Layout(*places), len(signal)
+    program, layout, n_rows = launch.program(unit(n_fft, cleans), signal.device), Layout(*places), len(signal)
     bands = (signal.new_empty if lengths is None else signal.new_zeros)(n_rows, layout.n_frames, bank.shape[1])
     n_parts, tables = parts_to_read(layout, n_rows, n_fft), (window, len(window), bank, bank.shape[1])
     arguments = bands, n_parts, signal, lengths, layout, *tables, _ranges(program, bank.T), *rule
@@ -44,10 +56,11 @@ def bands_backward(
     lengths: Tensor | None,
     places: list[int],
     n_fft: int,
+    cleans: bool,
     *rule: Any,
 ) -> Tensor:
     """The gradient of the signal, given that of the bands."""
-    program, layout, n_rows = launch.program("bands", n_fft, signal.device), Layout(*places), len(signal)
+    program, layout, n_rows = launch.program(unit(n_fft, cleans), signal.device), Layout(*places), len(signal)
     gradient = signal.new_zeros(signal.shape)
     n_parts, tables = parts_to_write(layout, n_rows, n_fft, len(window)), (window, len(window), bank, bank.shape[1])
     arguments = gradient, n_parts, upstream, signal, lengths, layout, *tables, _ranges(program, bank), *rule

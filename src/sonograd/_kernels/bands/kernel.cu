@@ -1,5 +1,5 @@
 // The bands of a spectrogram and their gradient. reference.py defines them, and __init__.py derives the gradient.
-// fft.cuh and frames.cuh come before this file.
+// The headers in cuda/ come before this file, and a preamble that says whether it CLEANS the frames.
 
 constexpr int N_BINS = M + 1;
 constexpr float SMALLEST_NORMAL = 1.17549435e-38f;
@@ -26,6 +26,16 @@ struct Rule {
     }
 };
 
+__device__ __forceinline__ void analyse(Buffer* spectrum, const float* row, Index first, Layout layout, Window window,
+                                        Cleaning cleaning) {
+    if constexpr (CLEANS) {
+        transform_clean_frames(spectrum, row, first, layout, window, cleaning);
+    } else {
+        const float* const rows[] = {row};
+        transform_frames(spectrum, rows, first, layout, window);
+    }
+}
+
 // Block i finds where line i of the bank is not zero. A line is a band going forward, and a bin going backward.
 extern "C" __global__ void __launch_bounds__(BLOCK_THREADS)
     ranges_kernel(Range* ranges, const float* bank, Index line_stride, Index size, Index stride) {
@@ -46,19 +56,19 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS)
 extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
     forward_kernel(float* bands, Index n_parts, const float* signal, const Index* lengths, Layout layout,
                    const float* window_values, Index win_length, const float* bank, Index n_bands, const Range* ranges,
-                   Index use_power, float power_floor, float power_offset) {
+                   Index use_power, float power_floor, float power_offset, float mean_weight, float emphasis) {
     __shared__ Buffer buffers[BLOCK_FRAMES];
     __shared__ float levels[BLOCK_FRAMES][N_BINS];
     const Window window{window_values, int(win_length)};
     const Rule rule{use_power != 0, power_floor, power_offset};
     const Index row = blockIdx.x / n_parts;
-    const float* const rows[] = {signal + row * layout.length};
+    signal += row * layout.length;
     bands += row * layout.n_frames * n_bands;
     layout = own_layout(layout, lengths, row);
     const int slot = threadIdx.x / FRAME_THREADS;
 
     for (Index first = blockIdx.x % n_parts * BLOCK_FRAMES; first < layout.n_frames; first += n_parts * BLOCK_FRAMES) {
-        transform_frames(buffers + slot, rows, first, layout, window);
+        analyse(buffers + slot, signal, first, layout, window, {mean_weight, emphasis});
         for (int k = threadIdx.x % FRAME_THREADS; k <= M / 2; k += FRAME_THREADS) {
             const BinPair x = bin_pair(buffers[slot], k);
             levels[slot][M - k] = rule.level(x.high);
@@ -81,19 +91,19 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
 extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
     backward_kernel(float* gradient, Index n_parts, const float* upstream, const float* signal, const Index* lengths,
                     Layout layout, const float* window_values, Index win_length, const float* bank, Index n_bands,
-                    const Range* ranges, Index use_power, float power_floor, float power_offset) {
+                    const Range* ranges, Index use_power, float power_floor, float power_offset, float mean_weight,
+                    float emphasis) {
     __shared__ Buffer buffers[BLOCK_FRAMES];
     const Window window{window_values, int(win_length)};
     const Rule rule{use_power != 0, power_floor, power_offset};
     const Index row = blockIdx.x / n_parts, offset = row * layout.length;
-    const float* const rows[] = {signal + offset};
     upstream += row * layout.n_frames * n_bands;
     layout = own_layout(layout, lengths, row);
     Buffer& spectrum = buffers[threadIdx.x / FRAME_THREADS];
 
     const Stretch own = own_stretch(layout, n_parts);
     for (Index first = own.first_frame; first < own.stop_frame; first += BLOCK_FRAMES) {
-        transform_frames(&spectrum, rows, first, layout, window);
+        analyse(&spectrum, signal + offset, first, layout, window, {mean_weight, emphasis});
         const float* const of_bands = upstream + own_frame(layout, first) * n_bands;
         const auto of_level = [&](int k) {
             const Range range = ranges[k];
@@ -108,6 +118,10 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
             const Complex low = rule.bin_gradient(x.low, of_level(k));
             put_bin_pair_gradient(spectrum, k, {low, rule.bin_gradient(x.high, of_level(M - k))});
         }
-        add_adjoints(gradient + offset, own, buffers, 1, first, layout, window);
+        if constexpr (CLEANS) {
+            add_clean_adjoints(gradient + offset, own, buffers, first, layout, window, {mean_weight, emphasis});
+        } else {
+            add_adjoints(gradient + offset, own, buffers, 1, first, layout, window);
+        }
     }
 }

@@ -40,6 +40,12 @@ def _line_length(window: Floats) -> int:
 
 
 @inline
+def place_of(n: int, fft: Tables) -> int:
+    """Where ``transform`` wants sample ``n`` of the frames in a tile."""
+    return int(2 * fft.slots[n // 2] + n % 2) * LANES
+
+
+@inline
 def _reflect(position: int, length: int) -> int:
     while position < 0 or position >= length:
         position = -position if position < 0 else max(2 * (length - 1), 1) - position
@@ -108,9 +114,9 @@ def load_frames(
         for i in range(LANES):
             n = block + i
             if n < size:
-                store(tile, (2 * fft.slots[n // 2] + n % 2) * LANES, samples[i] * splat(0.5 * window[n]))
+                store(tile, place_of(n, fft), samples[i] * splat(0.5 * window[n]))
     for n in range(size, 2 * len(fft.slots)):
-        store(tile, (2 * fft.slots[n // 2] + n % 2) * LANES, splat(0.0))
+        store(tile, place_of(n, fft), splat(0.0))
 
 
 @routine

@@ -7,7 +7,6 @@
 // The names in capitals that are not defined here come from a preamble, which source.py writes for each size.
 
 constexpr int M = N_FFT / 2;
-constexpr int BLOCK_THREADS = FRAME_THREADS * BLOCK_FRAMES;
 
 // Room for this many blocks on a multiprocessor means at most 128 registers a thread. Left alone, the compiler takes
 // up to twice that to keep twiddles at hand; with the limit it spills some of them, mostly where a radix is 3 or 5.
@@ -35,7 +34,7 @@ struct Buffer {
     Complex values[M + M / 16 + 1];
 
     __device__ Complex& operator[](unsigned m) { return values[m + m / 16]; }
-    __device__ float sample(unsigned n) { return n % 2 ? (*this)[n / 2].im : (*this)[n / 2].re; }
+    __device__ float& sample(unsigned n) { return n % 2 ? (*this)[n / 2].im : (*this)[n / 2].re; }
 };
 
 __device__ inline void dft(Complex (&z)[2]) {

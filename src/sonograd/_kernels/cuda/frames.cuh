@@ -1,7 +1,5 @@
 // From a row of samples to windowed frames, and the adjoint of that. Padding is index arithmetic.
 
-using Index = long long;
-
 // See layout.py.
 struct Layout {
     Index length, n_frames, hop_length, start, reach, least, border;
@@ -24,9 +22,6 @@ struct Window {
     // Halved, as unpacking requires.
     __device__ float operator[](int n) const { return 0.5f * values[n]; }
 };
-
-__device__ inline Index least(Index a, Index b) { return a < b ? a : b; }
-__device__ inline Index most(Index a, Index b) { return a < b ? b : a; }
 
 // A row that is reflected at both ends, again and again, repeats after this many samples.
 __device__ inline Index period(Index length) { return most(2 * (length - 1), 1); }
@@ -89,9 +84,22 @@ __device__ inline Index own_frame(Layout layout, Index first) {
     return least(first + threadIdx.x / FRAME_THREADS, layout.n_frames - 1);
 }
 
+// The samples that a block owns, and the frames that reach them. A frame on a border is computed by both blocks, so
+// that no frame is ever stored.
+struct Stretch {
+    Index begin, end, first_frame, stop_frame;
+};
+
+__device__ inline Stretch own_stretch(Layout layout, Index n_parts) {
+    const Index size = (layout.length + n_parts - 1) / n_parts;
+    const Index begin = blockIdx.x % n_parts * size, end = least(begin + size, layout.length);
+    return {begin, end, frame_at(layout, begin - layout.reach), begin < end ? frame_at(layout, end + layout.reach) : 0};
+}
+
 // What a frame that begins at `start` in the padding, or ends there, adds to the gradient of sample t.
+template <class Weights>
 __device__ __noinline__ float reflected_share(Buffer& frame, Index start, Index t, Index length, Index border,
-                                              Window window) {
+                                              Weights window) {
     const Index step = period(length);
     const int n_images = t == 0 || t == length - 1 ? 1 : 2;  // an end is its own mirror image
     float share = 0.0f;
@@ -103,12 +111,14 @@ __device__ __noinline__ float reflected_share(Buffer& frame, Index start, Index 
     return share;
 }
 
-// Adds the gradients of `count` frames from `first` on, which lie `stride` buffers apart, to row[begin, end). Each
-// sample is gathered by one thread in the order of the frames, so there are no atomics.
-__device__ __forceinline__ void add_frames(float* row, Index begin, Index end, Buffer* frames, int stride, Index first,
-                                           int count, Layout layout, Window window) {
-    begin = most(begin, first * layout.hop_length - layout.reach);
-    end = least(end, (first + count - 1) * layout.hop_length + layout.reach + 1);
+// Adds the gradients of the block's frames from `first` on, which lie `stride` buffers apart, to its stretch of the row.
+// Each sample is gathered by one thread in the order of the frames, so there are no atomics.
+template <class Weights>
+__device__ __forceinline__ void add_frames(float* row, Stretch own, Buffer* frames, int stride, Index first,
+                                           Layout layout, Weights window) {
+    const int count = least(own.stop_frame - first, BLOCK_FRAMES);
+    const Index begin = most(own.begin, first * layout.hop_length - layout.reach);
+    const Index end = least(own.end, (first + count - 1) * layout.hop_length + layout.reach + 1);
     for (Index t = begin + threadIdx.x; t < end; t += BLOCK_THREADS) {
         int from = 0, to = count;
         if (BLOCK_FRAMES > 4) {  // among fewer, trying every frame costs less than two divisions
@@ -128,26 +138,17 @@ __device__ __forceinline__ void add_frames(float* row, Index begin, Index end, B
     }
 }
 
-// The samples that a block owns, and the frames that reach them. A frame on a border is computed by both blocks, so
-// that no frame is ever stored.
-struct Stretch {
-    Index begin, end, first_frame, stop_frame;
-};
-
-__device__ inline Stretch own_stretch(Layout layout, Index n_parts) {
-    const Index size = (layout.length + n_parts - 1) / n_parts;
-    const Index begin = blockIdx.x % n_parts * size, end = least(begin + size, layout.length);
-    return {begin, end, frame_at(layout, begin - layout.reach), begin < end ? frame_at(layout, end + layout.reach) : 0};
-}
-
-// The end of a backward pass: from the gradients of the bins, which every `stride`-th buffer holds, to those of the
-// samples. Every thread of the block must call this.
-__device__ __forceinline__ void add_adjoints(float* row, Stretch own, Buffer* buffers, int stride, Index first,
-                                             Layout layout, Window window) {
-    Buffer* const spectrum = buffers + stride * (threadIdx.x / FRAME_THREADS);
+// From the gradients of a frame's bins to those of its windowed samples. Every thread of the block must call this.
+__device__ __forceinline__ void transform_back(Buffer* spectrum) {
     __syncthreads();
     begin_transform<1>(spectrum, InPlace{spectrum});
     finish_transform<1>(spectrum);
-    const int count = least(own.stop_frame - first, BLOCK_FRAMES);
-    add_frames(row, own.begin, own.end, buffers, stride, first, count, layout, window);
+}
+
+// The end of a backward pass: from the gradients of the bins, which every `stride`-th buffer holds, to those of the
+// row. Every thread of the block must call this.
+__device__ __forceinline__ void add_adjoints(float* row, Stretch own, Buffer* buffers, int stride, Index first,
+                                             Layout layout, Window window) {
+    transform_back(buffers + stride * (threadIdx.x / FRAME_THREADS));
+    add_frames(row, own, buffers, stride, first, layout, window);
 }

@@ -1,7 +1,6 @@
 """Loading compiled kernels onto a GPU, and launching them on PyTorch's current stream."""
 
 import ctypes
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -12,7 +11,7 @@ from cuda.bindings import driver
 from torch import Tensor
 
 from sonograd._kernels.cuda.compile import checked, compile_image
-from sonograd._kernels.cuda.source import block_shape, kernel_names, source
+from sonograd._kernels.cuda.source import Unit
 
 #: A tensor or ``None`` is passed as a pointer, a float as ``float``, an integer as ``long long``, and a tuple as a
 #: struct of those.
@@ -36,21 +35,20 @@ def parameters(arguments: Sequence[Argument]) -> Iterator[int]:
 
 
 class Program:
-    """The kernels of one operation, for one FFT size on one GPU."""
+    """The kernels of one translation unit on one GPU."""
 
-    def __init__(self, operation: str, n_fft: int, device: torch.device) -> None:
+    def __init__(self, unit: Unit, device: torch.device) -> None:
         major, minor = torch.cuda.get_device_capability(device)
-        text = source(operation, n_fft)
-        image = compile_image(text, 10 * major + minor)
+        image = compile_image(unit.text, 10 * major + minor)
         self._device = device
-        self._n_threads = math.prod(block_shape(n_fft))
+        self._n_threads = unit.n_threads
         checked(driver.cuInit(0))
         self._context = checked(driver.cuDevicePrimaryCtxRetain(checked(driver.cuDeviceGet(device.index))))
         with self._entered():
             module = checked(driver.cuModuleLoadData(image))
             # The driver may put off loading a kernel until it is asked for. Now is when a failure has a fallback.
             self._kernels = {
-                name: checked(driver.cuModuleGetFunction(module, name.encode())) for name in kernel_names(text)
+                name: checked(driver.cuModuleGetFunction(module, name.encode())) for name in unit.kernel_names()
             }
 
     @contextmanager
@@ -71,6 +69,6 @@ class Program:
 
 
 @cache
-def program(operation: str, n_fft: int, device: torch.device) -> Program:
+def program(unit: Unit, device: torch.device) -> Program:
     """The program, which is compiled and loaded on first use."""
-    return Program(operation, n_fft, device)
+    return Program(unit, device)

@@ -13,9 +13,13 @@ _MOST_TURNS = 8
 _MOST_WINDOWS = 8
 
 
+def choose_part_size(row_size: int, n_rows: int, least: int, most: int) -> int:
+    """The largest size within these bounds that still makes enough blocks."""
+    return min(max(row_size * n_rows // _ENOUGH_BLOCKS, least), most)
+
+
 def _count_parts(row_size: int, n_rows: int, least: int, most: int) -> int:
-    part_size = min(max(row_size * n_rows // _ENOUGH_BLOCKS, least), most)
-    return -(-row_size // part_size)
+    return -(-row_size // choose_part_size(row_size, n_rows, least, most))
 
 
 def parts_to_read(layout: Layout, n_rows: int, n_fft: int) -> int:

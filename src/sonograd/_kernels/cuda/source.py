@@ -1,6 +1,7 @@
-"""Putting together the CUDA C++ of an operation for one FFT size."""
+"""Putting together the CUDA C++ of an operation."""
 
 import re
+from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -10,7 +11,18 @@ from numpy.typing import NDArray
 from sonograd._kernels.fft_plan import plan
 
 _VALUES_PER_THREAD = 8
-_THREADS_PER_BLOCK = 128
+THREADS_PER_BLOCK = 128
+
+
+class Unit(NamedTuple):
+    """One translation unit, which includes no header, and the threads of a block that its kernels expect."""
+
+    text: str
+    n_threads: int
+
+    def kernel_names(self) -> list[str]:
+        """The entry points."""
+        return re.findall(r"\b(\w+_kernel)\(", self.text)
 
 
 class BlockShape(NamedTuple):
@@ -23,20 +35,29 @@ class BlockShape(NamedTuple):
 def block_shape(n_fft: int) -> BlockShape:
     """As many frames as about 128 threads can hold, and at least one."""
     threads_per_frame = -(-n_fft // 2 // _VALUES_PER_THREAD)
-    return BlockShape(max(_THREADS_PER_BLOCK // threads_per_frame, 1), threads_per_frame)
+    return BlockShape(max(THREADS_PER_BLOCK // threads_per_frame, 1), threads_per_frame)
 
 
 def _initializer(values: NDArray[np.complex64]) -> str:
     return ", ".join(f"{{{value.real:.8e}f, {value.imag:.8e}f}}" for value in values.tolist())
 
 
-def kernel_names(text: str) -> list[str]:
-    """The entry points that a source defines."""
-    return re.findall(r"\b(\w+_kernel)\(", text)
+def _assemble(operation: str, n_threads: int, preamble: list[str], headers: list[str]) -> Unit:
+    lines = [f"constexpr int BLOCK_THREADS = {n_threads};", *preamble]
+    for name in ("cuda/index.cuh", *headers, f"{operation}/kernel.cu"):
+        lines += [f'#line 1 "{name}"', files("sonograd._kernels").joinpath(name).read_text("utf-8")]
+    return Unit("\n".join(lines), n_threads)
 
 
-def source(operation: str, n_fft: int) -> str:
-    """One translation unit, which includes no header. The FFT's constants are part of it, so none need uploading."""
+@cache
+def plain_unit(operation: str, preamble: str) -> Unit:
+    """The source of an operation that needs no FFT."""
+    return _assemble(operation, THREADS_PER_BLOCK, [preamble], [])
+
+
+@cache
+def fft_unit(operation: str, n_fft: int, preamble: str = "") -> Unit:
+    """The source of an operation for one size of FFT, whose constants are part of it, so that none need uploading."""
     radices, twiddles, rotations = plan(n_fft)
     shape = block_shape(n_fft)
     lines = [
@@ -45,7 +66,7 @@ def source(operation: str, n_fft: int) -> str:
         f"#define LATER_RADICES {', '.join(map(str, radices[1:]))}",
         f"#define TWIDDLE_VALUES {_initializer(twiddles)}",
         f"#define ROTATION_VALUES {_initializer(rotations)}",
+        preamble,
     ]
-    for name in ("cuda/fft.cuh", "cuda/frames.cuh", f"{operation}/kernel.cu"):
-        lines += [f'#line 1 "{name}"', files("sonograd._kernels").joinpath(name).read_text("utf-8")]
-    return "\n".join(lines)
+    headers = ["cuda/fft.cuh", "cuda/frames.cuh", "cuda/cleaning.cuh"]
+    return _assemble(operation, shape.n_frames * shape.threads_per_frame, lines, headers)

@@ -129,7 +129,9 @@ def _should_recompute(latest: Tensor, magnitude: Tensor, window: Tensor) -> bool
 
 def _is_served(latest: Tensor, magnitude: Tensor, window: Tensor, settings: Settings, n_iter: int) -> bool:
     supported = n_iter > 0 and settings.n_fft in fft_plan.SIZES and not window.requires_grad
-    return supported and dispatch.use_kernel(_NAME, (settings.n_fft,), latest, magnitude, window, passes=n_iter)
+    return supported and dispatch.use_kernel(
+        _NAME, (settings.n_fft,), latest, magnitude, window, work=n_iter * latest.numel()
+    )
 
 
 def _iterate_fused(

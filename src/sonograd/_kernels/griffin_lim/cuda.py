@@ -7,13 +7,14 @@ from torch import Tensor
 
 from sonograd._kernels.cuda import launch
 from sonograd._kernels.cuda.sharing import parts_to_write
+from sonograd._kernels.cuda.source import fft_unit
 from sonograd._kernels.layout import lay_out
 
 
 def prepare(device: torch.device, sizes: Sequence[int]) -> None:
     """Compile and load the kernels of each size."""
     for n_fft in sizes:
-        launch.program("griffin_lim", n_fft, device)
+        launch.program(fft_unit("griffin_lim", n_fft), device)
 
 
 def _launch(
@@ -22,7 +23,9 @@ def _launch(
     layout = lay_out(signal.shape[1], n_fft, hop_length, len(window))
     n_parts = parts_to_write(layout, len(signal), n_fft, len(window))
     arguments = n_parts, signal, magnitude, layout, window, len(window)
-    launch.program("griffin_lim", n_fft, signal.device).launch(name, len(signal) * n_parts, *first, *arguments)
+    launch.program(fft_unit("griffin_lim", n_fft), signal.device).launch(
+        name, len(signal) * n_parts, *first, *arguments
+    )
 
 
 def projection_forward(signal: Tensor, magnitude: Tensor, window: Tensor, n_fft: int, hop_length: int) -> Tensor:

@@ -11,10 +11,14 @@ import torch
 from torch import Tensor
 
 from sonograd._core.framing import fit_length
+from sonograd._core.graphs import constant
 from sonograd._kernels import dispatch
 from sonograd._kernels.iir.reference import iir_reference
 
 _NAME = "iir"
+
+#: There, one thread keeps the past outputs and the coefficients in its registers.
+_MOST_ORDER_ON_CUDA = 32
 
 
 def _backward_shape(upstream: Tensor, signal: Tensor, outputs: Tensor, b: Tensor, *others: Any) -> Any:
@@ -46,13 +50,20 @@ class _Fused(torch.autograd.Function):
         return of_signal, of_coefficients[0], of_coefficients[1]
 
 
+def _is_served(signal: Tensor, b: Tensor, a: Tensor) -> bool:
+    sizes = signal.element_size(), constant(a.shape[1] - 1)
+    if not signal.is_cpu and sizes[1] > _MOST_ORDER_ON_CUDA:
+        return False
+    # The reference makes a dozen passes even over a short clip, so the kernel pays early.
+    return dispatch.use_kernel(_NAME, sizes, signal, b, a, work=4 * signal.numel(), wide=True)
+
+
 def iir(signal: Tensor, b: Tensor, a: Tensor) -> Tensor:
     """Filter ``(batch, filter, time)`` with coefficients ``(filter, order + 1)``, by the fastest route."""
     size = max(a.shape[1], 3)
     b, a = fit_length(b / a[:, :1], size), fit_length(a / a[:, :1], size)
     if not torch.jit.is_scripting():  # noqa: SIM102
-        # The reference makes a dozen passes even over a short clip, so the kernel pays early.
-        if dispatch.use_cpu_kernel(_NAME, signal, b, a, work=4 * signal.numel()):
+        if _is_served(signal, b, a):
             outputs: Tensor = _Fused.apply(dispatch.savable(signal), b, a)
             return outputs
     return iir_reference(signal, b, a)

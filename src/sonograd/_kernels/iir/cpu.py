@@ -138,8 +138,8 @@ def _compiled(n_bytes: int) -> tuple[Callable[..., None], Callable[..., None]]:
 
 
 def prepare(device: torch.device, sizes: Sequence[int]) -> None:
-    """Compile the kernels for samples of this many bytes."""
-    _compiled(*sizes)
+    """Compile the kernels for samples of this many bytes. They serve every order."""
+    _compiled(sizes[0])
 
 
 def _rows(x: Tensor) -> _Samples:

@@ -4,6 +4,8 @@ The transpose of a banded matrix is banded, with the two rates swapped. Applying
 way back through the overlapping views, and keeps nothing but the kernel.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,6 +15,8 @@ from sonograd._kernels import dispatch
 from sonograd._kernels.resample.reference import interpolate_dense, interpolate_reference
 
 __all__ = ["interpolate", "interpolate_dense"]
+
+_NAME = "resample"
 
 
 def _transposed(kernel: Tensor, n_in: int, n_out: int) -> Tensor:
@@ -26,31 +30,59 @@ def _transposed(kernel: Tensor, n_in: int, n_out: int) -> Tensor:
     return kernel[outputs % n_out, within] * (taps == within)
 
 
+def _forward_shape(signal: Tensor, kernel: Tensor, n_in: int, n_out: int, length: int) -> Tensor:
+    return signal.new_empty(signal.shape[0], length)
+
+
+def _adjoint(
+    route: Callable[..., Tensor], upstream: Tensor, kernel: Tensor, n_in: int, n_out: int, length: int
+) -> Tensor:
+    """The gradient of a signal of ``length`` samples."""
+    return route(upstream, _transposed(kernel, n_in, n_out), n_out, n_in, length)
+
+
+_ARGUMENTS = "Tensor kernel, int n_in, int n_out, SymInt length"
+dispatch.define(_NAME, f"resample_forward(Tensor signal, {_ARGUMENTS}) -> Tensor", _forward_shape)
+dispatch.LIBRARY.define(f"resample_backward(Tensor upstream, {_ARGUMENTS}) -> Tensor")
+dispatch.implement("resample_backward", partial(_adjoint, torch.ops.sonograd.resample_forward), _forward_shape)
+
+
 class _Banded(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, signal: Tensor, kernel: Tensor, n_in: int, n_out: int, length: int) -> Tensor:
+    def forward(ctx: Any, signal: Tensor, kernel: Tensor, n_in: int, n_out: int, length: int, is_fused: bool) -> Any:
         ctx.save_for_backward(kernel)
-        ctx.sizes = n_in, n_out, signal.shape[1]
+        ctx.sizes, ctx.is_fused = (n_in, n_out, signal.shape[1]), is_fused
+        if is_fused:
+            return torch.ops.sonograd.resample_forward(signal, kernel, n_in, n_out, length)
         # A Function must not return a view, or its result could not be changed in place.
         return interpolate_reference(signal, kernel, n_in, n_out, length).detach()
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        # This is plain PyTorch and linear in upstream, so it can be differentiated and batched as it is.
-        (kernel,), (n_in, n_out, length) = ctx.saved_tensors, ctx.sizes
-        gradient = interpolate_reference(upstream, _transposed(kernel, n_in, n_out), n_out, n_in, length)
-        return gradient, None, None, None, None
+        if ctx.is_fused and not dispatch.backward_needs_reference(upstream):
+            gradient = torch.ops.sonograd.resample_backward(upstream, *ctx.saved_tensors, *ctx.sizes)
+        else:  # this is plain PyTorch and linear in upstream, so it can be differentiated and batched as it is
+            gradient = _adjoint(interpolate_reference, upstream, *ctx.saved_tensors, *ctx.sizes)
+        return gradient, None, None, None, None, None
 
 
-def _should_transpose(signal: Tensor, kernel: Tensor) -> bool:
-    needs_only_signal = torch.is_grad_enabled() and signal.requires_grad and not kernel.requires_grad
-    return needs_only_signal and not torch.compiler.is_compiling() and dispatch.may_leave_reference(signal, kernel)
+def _try_faster(signal: Tensor, kernel: Tensor, n_in: int, n_out: int, length: int) -> Tensor | None:
+    """``interpolate_reference``, or ``None`` if there is no faster route. A kernel that is being trained has none."""
+    if (torch.is_grad_enabled() and kernel.requires_grad) or kernel.shape[1] % 2 or kernel.numel() == 0:
+        return None
+    is_fused = dispatch.use_kernel(_NAME, (), signal, kernel, work=signal.shape[0] * max(signal.shape[1], length))
+    outputs: Tensor | None = None
+    if not (torch.is_grad_enabled() and signal.requires_grad):
+        outputs = torch.ops.sonograd.resample_forward(signal, kernel, n_in, n_out, length) if is_fused else None
+    elif is_fused or (not torch.compiler.is_compiling() and dispatch.may_leave_reference(signal, kernel)):
+        outputs = _Banded.apply(signal, kernel, n_in, n_out, length, is_fused)
+    return outputs
 
 
 def interpolate(signal: Tensor, kernel: Tensor, n_in: int, n_out: int, length: int) -> Tensor:
     """``interpolate_reference``, by the fastest route."""
-    if not torch.jit.is_scripting():  # noqa: SIM102
-        if _should_transpose(signal, kernel):
-            outputs: Tensor = _Banded.apply(signal, kernel, n_in, n_out, length)
+    if not torch.jit.is_scripting():
+        outputs = _try_faster(signal, kernel, n_in, n_out, length)
+        if outputs is not None:
             return outputs
     return interpolate_reference(signal, kernel, n_in, n_out, length)

@@ -7,12 +7,13 @@ from torch import Tensor
 
 from sonograd._kernels.cuda import launch
 from sonograd._kernels.cuda.sharing import parts_to_read, parts_to_write
+from sonograd._kernels.cuda.source import fft_unit
 from sonograd._kernels.layout import Layout, lay_out
 from sonograd._kernels.stft_loss.reference import N_MOMENTS, Resolution
 
 
 def _program(n_fft: int, device: torch.device) -> launch.Program:
-    return launch.program("stft_loss", n_fft, device)
+    return launch.program(fft_unit("stft_loss", n_fft), device)
 
 
 def prepare(device: torch.device, sizes: Sequence[int]) -> None:

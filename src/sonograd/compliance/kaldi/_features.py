@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sonograd._core import padded, safe
+from sonograd._core import padded
 from sonograd._core.checks import check_finite, check_integer
 from sonograd._core.precision import matmul
 from sonograd._design.dct import design_dct
@@ -15,23 +15,18 @@ from sonograd.compliance.kaldi._banks import Bands, design_bank
 from sonograd.compliance.kaldi._frames import (
     Conditioning,
     Sizes,
-    analyse,
     count_samples,
     floored_log,
     least_length,
-    log_energy,
     pick_channel,
 )
+from sonograd.compliance.kaldi._levels import analyse
 from sonograd.functional._lengths import as_lengths, item_lengths
 
 
-def _band_levels(spectra: Tensor, bands: Bands, sample_frequency: float, use_power: bool) -> Tensor:
-    levels = safe.magnitude(spectra, 2.0 if use_power else 1.0)
-    bank, _ = design_bank(bands, 2 * (spectra.shape[-1] - 1), sample_frequency, spectra.device)
-    return matmul(levels, bank.to(levels.dtype))
-
-
-def _with_energy(features: Tensor, energy: Tensor, htk_compat: bool) -> Tensor:
+def _with_energy(features: Tensor, energy: Tensor | None, htk_compat: bool) -> Tensor:
+    if energy is None:
+        return features
     return torch.cat([features, energy] if htk_compat else [energy, features], -1)
 
 
@@ -108,9 +103,8 @@ def spectrogram(
     sizes = count_samples(sample_frequency, frame_length, frame_shift, round_to_power_of_two, snip_edges)
     steps = Conditioning(dither, remove_dc_offset, preemphasis_coefficient, window_type, blackman_coeff, raw_energy)
     samples, lengths = pick_channel(waveform, channel), item_lengths("waveform", waveform, lengths, 2)
-    spectra, frames = analyse(samples, sizes, steps, lengths)
-    levels = floored_log(safe.magnitude(spectra[..., 1:], 2.0))
-    features = _with_energy(levels, log_energy(frames, energy_floor), False)
+    levels, energy = analyse(samples, sizes, steps, lengths, None, True, energy_floor)
+    features = _with_energy(floored_log(levels[..., 1:]), energy, False)
     return _finished(features, subtract_mean, samples, lengths, sizes, _least_samples(min_duration, sample_frequency))
 
 
@@ -169,12 +163,9 @@ def fbank(
     steps = Conditioning(dither, remove_dc_offset, preemphasis_coefficient, window_type, blackman_coeff, raw_energy)
     bands = Bands(num_mel_bins, low_freq, high_freq, vtln_low, vtln_high, vtln_warp)
     samples, lengths = pick_channel(waveform, channel), item_lengths("waveform", waveform, lengths, 2)
-    spectra, frames = analyse(samples, sizes, steps, lengths)
-    features = _band_levels(spectra, bands, sample_frequency, use_power)
-    if use_log_fbank:
-        features = floored_log(features)
-    if use_energy:
-        features = _with_energy(features, log_energy(frames, energy_floor), htk_compat)
+    bank = design_bank(bands, sizes.n_fft, sample_frequency, samples.device)[0]
+    levels, energy = analyse(samples, sizes, steps, lengths, bank, use_power, energy_floor if use_energy else None)
+    features = _with_energy(floored_log(levels) if use_log_fbank else levels, energy, htk_compat)
     return _finished(features, subtract_mean, samples, lengths, sizes, _least_samples(min_duration, sample_frequency))
 
 
@@ -239,12 +230,12 @@ def mfcc(
     steps = Conditioning(dither, remove_dc_offset, preemphasis_coefficient, window_type, blackman_coeff, raw_energy)
     bands = Bands(num_mel_bins, low_freq, high_freq, vtln_low, vtln_high, vtln_warp)
     samples, lengths = pick_channel(waveform, channel), item_lengths("waveform", waveform, lengths, 2)
-    spectra, frames = analyse(samples, sizes, steps, lengths)
-    levels = floored_log(_band_levels(spectra, bands, sample_frequency, True))
-    cepstra = matmul(levels, _liftered_dct(num_ceps, num_mel_bins, cepstral_lifter, levels.device).to(levels.dtype))
-    energy = (
-        log_energy(frames, energy_floor) if use_energy else cepstra[..., :1] * (math.sqrt(2) if htk_compat else 1.0)
-    )
+    bank = design_bank(bands, sizes.n_fft, sample_frequency, samples.device)[0]
+    levels, energy = analyse(samples, sizes, steps, lengths, bank, True, energy_floor if use_energy else None)
+    dct = _liftered_dct(num_ceps, num_mel_bins, cepstral_lifter, levels.device)
+    cepstra = matmul(floored_log(levels), dct.to(levels.dtype))
+    if energy is None:
+        energy = cepstra[..., :1] * (math.sqrt(2) if htk_compat else 1.0)
     features = _with_energy(cepstra[..., 1:], energy, htk_compat)
     return _finished(features, subtract_mean, samples, lengths, sizes, _least_samples(min_duration, sample_frequency))
 

@@ -1,4 +1,4 @@
-"""From samples to spectra, in the order of Kaldi's steps."""
+"""From samples to windowed frames, in the order of Kaldi's steps."""
 
 from typing import NamedTuple
 
@@ -17,9 +17,8 @@ from sonograd._core.checks import (
     check_waveform,
 )
 from sonograd._core.convolution import next_power_of_2
-from sonograd._core.framing import fit_length, pad
+from sonograd._core.framing import emphasise, fit_length, pad, without_mean
 from sonograd._core.precision import widen, widest_dtype
-from sonograd._core.stft import fft
 
 
 class Sizes(NamedTuple):
@@ -87,45 +86,52 @@ def least_length(sizes: Sizes) -> int:
     return sizes.frame if sizes.snip_edges else sizes.hop - sizes.hop // 2
 
 
-def _frames(samples: Tensor, sizes: Sizes, lengths: Tensor | None) -> Tensor:
-    count = (samples.shape[-1] - least_length(sizes)) // sizes.hop + 1
-    if count <= 0:
-        return fit_length(samples, sizes.frame)[..., None, :][..., :0, :]
-    if sizes.snip_edges:
-        samples = padded.keep(samples, lengths)
-    else:  # each frame is centred on its hop
-        start = sizes.hop // 2 - sizes.frame // 2
-        overhang = start + sizes.frame - least_length(sizes)
-        samples = padded.pad(samples, max(-start, 0), max(overhang, 0), "symmetric", lengths)[..., max(start, 0) :]
-    return samples.unfold(-1, sizes.frame, sizes.hop)[..., :count, :]
-
-
-def _window(frames: Tensor, window_type: str, blackman_coeff: float) -> Tensor:
-    """All of Kaldi's windows are symmetric, and are polynomials or powers of Hann's."""
-    check_choice("window_type", window_type, window_types())
-    check_finite("blackman_coeff", blackman_coeff)
-    hann = torch.hann_window(frames.shape[-1], False, dtype=widest_dtype(frames.device), device=frames.device)
-    if window_type == "povey":
-        return hann**0.85
-    if window_type == "hamming":
-        return 0.08 + 0.92 * hann
-    if window_type == "blackman":
-        return hann - (4 - 8 * blackman_coeff) * hann * (1 - hann)
-    return hann if window_type == "hanning" else torch.ones_like(hann)
-
-
-def analyse(samples: Tensor, sizes: Sizes, steps: Conditioning, lengths: Tensor | None) -> tuple[Tensor, Tensor]:
-    """The spectra ``(..., frame, n_fft // 2 + 1)``, and the frames whose energy counts."""
+def check_steps(steps: Conditioning) -> None:
+    """Check what is to be done to each frame."""
     check_finite("dither", steps.dither)
     check_range("preemphasis_coefficient", steps.preemphasis_coefficient, 0, 1)
-    raw = _frames(samples, sizes, lengths)
+    check_choice("window_type", steps.window_type, window_types())
+    check_finite("blackman_coeff", steps.blackman_coeff)
+
+
+def extend(samples: Tensor, sizes: Sizes, lengths: Tensor | None) -> Tensor:
+    """The clip with the edges that its frames need, so that they are all those that lie within the result."""
+    if sizes.snip_edges:
+        return padded.keep(samples, lengths)
+    start = sizes.hop // 2 - sizes.frame // 2  # each frame is centred on its hop
+    overhang = start + sizes.frame - least_length(sizes)
+    mirrored = padded.pad(samples, max(-start, 0), max(overhang, 0), "symmetric", lengths)
+    return pad(mirrored, min(-start, 0), min(overhang, 0), "constant") if start > 0 or overhang < 0 else mirrored
+
+
+def cut_frames(samples: Tensor, sizes: Sizes, steps: Conditioning, lengths: Tensor | None) -> Tensor:
+    """The frames ``(..., frame, sample)``, dithered and freed of their means."""
+    if samples.shape[-1] < least_length(sizes):
+        frames = fit_length(samples, sizes.frame)[..., None, :][..., :0, :]
+    else:
+        frames = extend(samples, sizes, lengths).unfold(-1, sizes.frame, sizes.hop)
     if steps.dither != 0:
-        raw = raw + steps.dither * torch.randn(raw.shape, dtype=raw.dtype, device=raw.device)
-    if steps.remove_dc_offset:
-        raw = raw - raw.mean(-1, keepdim=True)
-    emphasised = torch.add(raw, pad(raw[..., :-1], 1, 0, "replicate"), alpha=-steps.preemphasis_coefficient)
-    windowed = emphasised * _window(raw, steps.window_type, steps.blackman_coeff).to(raw.dtype)
-    return fft(fit_length(windowed, sizes.n_fft)), raw if steps.raw_energy else windowed
+        frames = frames + steps.dither * torch.randn(frames.shape, dtype=frames.dtype, device=frames.device)
+    return without_mean(frames) if steps.remove_dc_offset else frames
+
+
+def design_window(samples: Tensor, sizes: Sizes, steps: Conditioning) -> Tensor:
+    """The window for these samples. All of Kaldi's are symmetric, and are polynomials or powers of Hann's."""
+    hann = torch.hann_window(sizes.frame, False, dtype=widest_dtype(samples.device), device=samples.device)
+    if steps.window_type == "povey":
+        window = hann**0.85
+    elif steps.window_type == "hamming":
+        window = 0.08 + 0.92 * hann
+    elif steps.window_type == "blackman":
+        window = hann - (4 - 8 * steps.blackman_coeff) * hann * (1 - hann)
+    else:
+        window = hann if steps.window_type == "hanning" else torch.ones_like(hann)
+    return window.to(samples.dtype)
+
+
+def shape_frames(frames: Tensor, sizes: Sizes, steps: Conditioning) -> Tensor:
+    """The frames, pre-emphasised and windowed."""
+    return emphasise(frames, steps.preemphasis_coefficient) * design_window(frames, sizes, steps)
 
 
 def floored_log(x: Tensor) -> Tensor:
