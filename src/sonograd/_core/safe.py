@@ -45,40 +45,53 @@ def _parts(z: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _away_from_zero(z: Tensor, limit: float) -> tuple[Tensor, Tensor, Tensor]:
-    """Where ``z`` is below ``limit``, and the two parts of ``z`` with the real one set to 1 there."""
+    """A mask of 1 where ``z`` is below ``limit`` and 0 elsewhere, and the two parts of ``z`` plus that mask.
+
+    On a CPU, selecting by a boolean mask takes several times as long as arithmetic, and so does ``hypot`` of views.
+    """
     real, imag = _parts(z)
-    zero = real.detach().abs() + imag.detach().abs() < limit
-    return zero, torch.where(zero, 1.0, real), torch.where(zero, 0.0, imag)
+    imag = imag.clone()
+    zero = (real.detach().abs().add_(imag.detach().abs()) < limit).to(real.dtype)
+    return zero, real + zero, imag
 
 
-def magnitude(z: Tensor, exponent: float) -> Tensor:
-    """``abs(z) ** exponent`` of complex values. Subnormal ones count as zero, where the derivative is zero."""
+def magnitude(z: Tensor, exponent: float, is_constant: bool = False) -> Tensor:
+    """``abs(z) ** exponent`` of complex values. Subnormal ones count as zero, where the derivative is zero.
+
+    A caller who knows that no derivative will be taken can spare the guard.
+    """
     if exponent == 2.0:
         real, imag = _parts(z)
         return torch.addcmul(real * real, imag, imag)
-    zero, real, imag = _away_from_zero(z, 2 * smallest_normal(working_dtype(z.dtype)))
+    least = 2 * smallest_normal(working_dtype(z.dtype))
+    if is_constant:
+        real, imag = _parts(z)
+        size = torch.threshold_(real.clone().hypot_(imag.clone()), least, 0.0)
+        return size if exponent == 1.0 else size.pow_(exponent)
+    zero, real, imag = _away_from_zero(z, least)
     size = torch.hypot(real, imag)
-    return torch.where(zero, 0.0, size if exponent == 1.0 else size.pow(exponent))
+    # The threshold changes no value, but lets no gradient through a zero, not even an infinite one.
+    return torch.threshold((size if exponent == 1.0 else size.pow(exponent)) - zero, 0.0, 0.0)
 
 
 def with_magnitude(z: Tensor, size: Tensor) -> Tensor:
     """The phase of ``z`` under the magnitude ``size``. Below ``floor()`` there is no phase, and the result is zero."""
     zero, real, imag = _away_from_zero(z, floor())
     old_size = torch.hypot(real, imag)
-    size = size * ~zero
+    size = size * (1 - zero)
     return torch.complex(real / old_size * size, imag / old_size * size)
 
 
 def angle(z: Tensor) -> Tensor:
     """The phase in radians. Below ``floor()`` its derivative is zero, and it is what ``atan2`` gives signed zeros."""
     zero, real, imag = _away_from_zero(z, floor())
-    real = torch.where(zero, real.detach().copysign(z.detach().real), real)
-    imag = torch.where(zero, imag.detach().copysign(z.detach().imag), imag)
+    kept = 1 - zero
+    real, imag = torch.addcmul(zero.copysign(z.detach().real), real, kept), imag * kept
     # The derivative of atan2 squares its arguments, which underflows. Scaling both by a constant changes nothing else.
-    size = torch.hypot(real.detach(), imag.detach())
+    size = torch.maximum(real.detach().abs(), imag.detach().abs())
     return torch.atan2(imag / size, real / size)
 
 
 def signs(x: Tensor) -> Tensor:
-    """-1 for negative values and 1 for the rest. ``s * f(s * x)`` is an odd function with the right slope at zero."""
-    return 1 - 2 * (x < 0).to(x.dtype)
+    """-1 or 1, and never 0. ``s * f(s * x)`` is an odd function with the right slope at zero."""
+    return x.new_ones([]).copysign(x.detach())

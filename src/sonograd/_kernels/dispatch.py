@@ -103,9 +103,14 @@ def can_read(x: Tensor) -> bool:
     return not torch._C._are_functorch_transforms_active()
 
 
+def needs_gradient(*tensors: Tensor) -> bool:
+    """Whether autograd would record an operation on these tensors."""
+    return torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
+
+
 def is_constant(x: Tensor) -> bool:
     """Whether ``x`` is neither differentiated nor batched, so that an operator that can do neither may take it."""
-    if _is_recording() or not _is_ordinary(x) or (x.requires_grad and torch.is_grad_enabled()):
+    if _is_recording() or not _is_ordinary(x) or needs_gradient(x):
         return False
     if _is_plain_autograd():
         return True

@@ -161,7 +161,9 @@ def preemphasis(waveform: Tensor, coeff: float = 0.97) -> Tensor:
     check_waveform("waveform", waveform)
     samples = widen(waveform)
     delayed = pad(samples, 1, 0, "constant")[..., :-1]
-    return restore(samples - scalar("coeff", coeff, waveform).to(samples.dtype) * delayed, waveform)
+    return restore(
+        torch.addcmul(samples, scalar("coeff", coeff, waveform).to(samples.dtype), delayed, value=-1), waveform
+    )
 
 
 def deemphasis(waveform: Tensor, coeff: float = 0.97, clamp: bool = True) -> Tensor:

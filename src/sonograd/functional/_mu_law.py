@@ -38,9 +38,9 @@ def mu_law_encoding(x: Tensor, quantization_channels: int, straight_through: boo
     check_waveform("x", torch.atleast_1d(x))
     samples = widen(x if straight_through else x.detach().nan_to_num()).clamp(-1, 1)
     signs = safe.signs(samples)
-    unrounded = (signs * (mu * (signs * samples)).log1p() / math.log1p(mu) + 1) / 2 * mu
+    unrounded = (signs * (signs * samples).mul_(mu).log1p_()).div_(math.log1p(mu)).add_(1).mul_(mu / 2)
     if not straight_through:
-        return (unrounded + 0.5).long()
+        return unrounded.add_(0.5).long()
     return (unrounded.detach() + 0.5).floor() + (unrounded - unrounded.detach())
 
 
@@ -63,7 +63,7 @@ def mu_law_decoding(x_mu: Tensor, quantization_channels: int) -> Tensor:
     check_tensor("x_mu", x_mu)
     codes = widen(x_mu)
     check_floating("x_mu", codes)
-    companded = (2 * codes - mu) / mu
+    companded = (2 * codes).sub_(mu).div_(mu)
     signs = safe.signs(companded)
-    samples = signs * (signs * companded * math.log1p(mu)).expm1() / mu
+    samples = (signs * (signs * companded).mul_(math.log1p(mu)).expm1_()).div_(mu)
     return restore(samples, x_mu) if x_mu.is_floating_point() else samples

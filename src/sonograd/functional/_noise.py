@@ -5,15 +5,15 @@ from torch import Tensor
 
 from sonograd._core import safe
 from sonograd._core.checks import check_broadcast, check_operand_device, check_real, check_tensor, check_waveform
-from sonograd._core.precision import widen, widest
+from sonograd._core.precision import matmul, widen, widest
 
 
-def _norm(samples: Tensor, lengths: Tensor | None) -> Tensor:
+def _energy(samples: Tensor, lengths: Tensor | None) -> Tensor:
     # The squares of quiet samples underflow in float32.
     samples = widest(samples)
     if lengths is not None:
         samples = torch.where(torch.arange(samples.shape[-1], device=samples.device) < lengths[..., None], samples, 0.0)
-    return safe.power(samples.square().sum(-1), 0.5)
+    return matmul(samples[..., None, :], samples[..., None])[..., 0, 0]
 
 
 def _check_beside(waveform: Tensor, name: str, other: Tensor, leading: list[int]) -> None:
@@ -53,9 +53,8 @@ def add_noise(waveform: Tensor, noise: Tensor, snr: Tensor, lengths: Tensor | No
         raise ValueError(f"noise must have the {waveform.shape[-1]} samples of waveform, but got {noise.shape[-1]}")
 
     dtype = torch.promote_types(waveform.dtype, noise.dtype)
-    samples, balance = (
-        widen(waveform.to(dtype)),
-        safe.divide(_norm(waveform, lengths), _norm(noise, lengths), safe.floor()),
-    )
+    samples, energy = widen(waveform.to(dtype)), _energy(waveform, lengths)
+    least = max(safe.floor() ** 2, safe.smallest_normal(energy.dtype))
+    balance = safe.power(safe.divide(energy, _energy(noise, lengths), least), 0.5)
     scale = balance * 10 ** (snr.to(balance.dtype) / -20)
     return torch.addcmul(samples, scale.to(samples.dtype)[..., None], noise.to(samples.dtype)).to(dtype)

@@ -3,6 +3,7 @@
 import math
 import warnings
 
+import torch
 from torch import Tensor
 
 from sonograd._core import padded, safe
@@ -19,6 +20,7 @@ from sonograd._core.checks import (
 from sonograd._core.precision import restore, widen
 from sonograd._core.stft import check_framing, check_window, choose_edges, istft, least_length, stft
 from sonograd._core.tables import table_for
+from sonograd._kernels.dispatch import is_constant
 from sonograd.functional._lengths import item_lengths
 
 
@@ -121,7 +123,11 @@ def spectrogram(
         if lengths is not None:
             lengths = lengths + 2 * pad
     transform = stft(waveform, window, n_fft, hop_length, edges, onesided, lengths)
-    return transform if power is None else safe.magnitude(transform, power)
+    if power is None:
+        return transform
+    if torch.jit.is_scripting():
+        return safe.magnitude(transform, power)
+    return safe.magnitude(transform, power, is_constant(transform))
 
 
 def inverse_spectrogram(

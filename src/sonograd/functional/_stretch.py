@@ -25,7 +25,7 @@ def stretch(spectrogram: Tensor, rate: float) -> Tensor:
 
     # The textbook wraps each turn around the bin's expected advance. That adds only whole turns, which change nothing
     # but make the sum large, and so inexact.
-    angles = safe.angle(widest(frames))
+    angles = widest(safe.angle(frames))
     turns = torch.cat([angles[..., :1, :], take(angles.diff(dim=-2), -2, earlier[:-1])], -2)
     phase = (turns.cumsum(-2) % math.tau).to(size.dtype)
     return torch.complex(size * phase.cos(), size * phase.sin()).transpose(-1, -2).contiguous()

@@ -1,6 +1,5 @@
 """A spectrogram and the bands that follow it, in one kernel."""
 
-import torch
 from torch import Tensor
 
 from sonograd._core import padded
@@ -9,7 +8,7 @@ from sonograd._core.precision import widen
 from sonograd._core.stft import choose_edges, least_length
 from sonograd._core.tables import table_for
 from sonograd._kernels.bands import Analysis, fused_bands, is_served
-from sonograd._kernels.dispatch import is_plain
+from sonograd._kernels.dispatch import is_plain, needs_gradient
 from sonograd.functional._lengths import item_lengths
 from sonograd.functional._spectrogram import analysis_window
 from sonograd.transforms._spectrogram import Spectrogram
@@ -45,11 +44,7 @@ def try_fused(
         return None
     lengths = item_lengths("waveform", waveform, lengths)
     window = analysis_window(waveform, window, n_fft, spectrogram.normalized)
-    bank = (
-        table_for("waveform", waveform, "fb", bank)
-        if torch.is_grad_enabled() and waveform.requires_grad
-        else bank.float()
-    )
+    bank = table_for("waveform", waveform, "fb", bank) if needs_gradient(waveform) else bank.float()
     bands = fused_bands(
         as_rows(samples), window, bank, analysis, None if lengths is None else padded.row_lengths(waveform, lengths)
     )

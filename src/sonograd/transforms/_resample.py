@@ -8,6 +8,7 @@ from torch.nn.parameter import UninitializedParameter
 
 from sonograd._core.tables import TableModule
 from sonograd._design.sinc import Lowpass, count_width, design_sinc
+from sonograd._kernels.resample.reference import band_columns
 from sonograd.functional._lengths import as_lengths
 from sonograd.functional._resample import apply_kernel, choose_lowpass, reduce_rates, resampled_lengths, unchanged
 
@@ -112,7 +113,6 @@ class Resample(Resampling):
 def _compacted(dense: Tensor, n_in: int, width: int) -> Tensor:
     """The band of a dense kernel, or the kernel itself if it has been trained to reach outside of that."""
     rows = dense[:, 0]
-    phases, taps = (torch.arange(size, device=dense.device) for size in (len(rows), 2 * width))
-    band = phases[:, None] * n_in // len(rows) + 1 + taps
+    band = band_columns(n_in, len(rows), 2 * width, dense.device)
     outside = rows.scatter(1, band, 0).abs().max()
     return rows.gather(1, band) if dense.is_meta or outside <= 1e-7 * rows.abs().max() else dense

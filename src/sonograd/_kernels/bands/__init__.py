@@ -80,13 +80,13 @@ def serves_frames(signal: Tensor, win_length: int, analysis: Analysis, *tables: 
 def is_served(signal: Tensor, window: Tensor, bank: Tensor, analysis: Analysis) -> bool:
     """The same for any tables. Those that are being trained take the reference."""
     fits = bank.dim() == 2 and bank.shape[0] == analysis.n_fft // 2 + 1 and bank.numel() > 0
-    trains = torch.is_grad_enabled() and (window.requires_grad or bank.requires_grad)
+    trains = dispatch.needs_gradient(window, bank)
     return fits and not trains and serves_frames(signal, window.shape[0], analysis, window, bank)
 
 
 def fused_bands(signal: Tensor, window: Tensor, bank: Tensor, analysis: Analysis, lengths: Tensor | None) -> Tensor:
     """``bands_reference`` of a call that :func:`is_served`. The signal must have a frame, and fit ``lengths``."""
-    if not (torch.is_grad_enabled() and signal.requires_grad):
+    if not dispatch.needs_gradient(signal):
         bands: Tensor = torch.ops.sonograd.bands_forward(*_arguments(signal, window, bank, lengths, analysis))
     else:
         bands = _Fused.apply(signal, window, bank, lengths, analysis)

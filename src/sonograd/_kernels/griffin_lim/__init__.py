@@ -120,8 +120,7 @@ class _Recomputed(torch.autograd.Function):
 def _should_recompute(latest: Tensor, magnitude: Tensor, window: Tensor) -> bool:
     # A compiler makes its own choice between saving and recomputing.
     return (
-        torch.is_grad_enabled()
-        and any(x.requires_grad for x in (latest, magnitude, window))
+        dispatch.needs_gradient(latest, magnitude, window)
         and not torch.compiler.is_compiling()
         and dispatch.may_leave_reference(latest, magnitude, window)
     )
@@ -130,14 +129,14 @@ def _should_recompute(latest: Tensor, magnitude: Tensor, window: Tensor) -> bool
 def _is_served(latest: Tensor, magnitude: Tensor, window: Tensor, settings: Settings, n_iter: int) -> bool:
     supported = n_iter > 0 and settings.n_fft in fft_plan.SIZES and not window.requires_grad
     return supported and dispatch.use_kernel(
-        _NAME, (settings.n_fft,), latest, magnitude, window, work=n_iter * latest.numel()
+        _NAME, (settings.n_fft,), latest, magnitude, window, work=4 * n_iter * latest.numel()
     )
 
 
 def _iterate_fused(
     latest: Tensor, before: Tensor, magnitude: Tensor, window: Tensor, settings: Settings, n_iter: int
 ) -> Tensor:
-    keep = torch.is_grad_enabled() and any(x.requires_grad for x in (latest, before, magnitude))
+    keep = dispatch.needs_gradient(latest, before, magnitude)
     frames = magnitude.mT[None].flatten(0, -3).contiguous()
     waveform: Tensor = _Fused.apply(as_rows(latest), as_rows(before), frames, window, settings, n_iter, keep)
     return waveform.view(latest.shape)

@@ -54,8 +54,8 @@ def _is_served(signal: Tensor, b: Tensor, a: Tensor) -> bool:
     sizes = signal.element_size(), constant(a.shape[1] - 1)
     if not signal.is_cpu and sizes[1] > _MOST_ORDER_ON_CUDA:
         return False
-    # The reference makes a dozen passes even over a short clip, so the kernel pays early.
-    return dispatch.use_kernel(_NAME, sizes, signal, b, a, work=4 * signal.numel(), wide=True)
+    # Even over a short clip the reference takes a hundred operations, so the kernel pays early.
+    return dispatch.use_kernel(_NAME, sizes, signal, b, a, work=32 * signal.numel(), wide=True)
 
 
 def iir(signal: Tensor, b: Tensor, a: Tensor) -> Tensor:
@@ -64,6 +64,7 @@ def iir(signal: Tensor, b: Tensor, a: Tensor) -> Tensor:
     b, a = fit_length(b / a[:, :1], size), fit_length(a / a[:, :1], size)
     if not torch.jit.is_scripting():  # noqa: SIM102
         if _is_served(signal, b, a):
-            outputs: Tensor = _Fused.apply(dispatch.savable(signal), b, a)
+            run = _Fused.apply if dispatch.needs_gradient(signal, b, a) else torch.ops.sonograd.iir_forward
+            outputs: Tensor = run(dispatch.savable(signal), b, a)
             return outputs
     return iir_reference(signal, b, a)

@@ -68,11 +68,11 @@ class _Banded(torch.autograd.Function):
 
 def _try_faster(signal: Tensor, kernel: Tensor, n_in: int, n_out: int, length: int) -> Tensor | None:
     """``interpolate_reference``, or ``None`` if there is no faster route. A kernel that is being trained has none."""
-    if (torch.is_grad_enabled() and kernel.requires_grad) or kernel.shape[1] % 2 or kernel.numel() == 0:
+    if dispatch.needs_gradient(kernel) or kernel.shape[1] % 2 or kernel.numel() == 0:
         return None
-    is_fused = dispatch.use_kernel(_NAME, (), signal, kernel, work=signal.shape[0] * max(signal.shape[1], length))
+    is_fused = dispatch.use_kernel(_NAME, (), signal, kernel, work=4 * signal.shape[0] * max(signal.shape[1], length))
     outputs: Tensor | None = None
-    if not (torch.is_grad_enabled() and signal.requires_grad):
+    if not dispatch.needs_gradient(signal):
         outputs = torch.ops.sonograd.resample_forward(signal, kernel, n_in, n_out, length) if is_fused else None
     elif is_fused or (not torch.compiler.is_compiling() and dispatch.may_leave_reference(signal, kernel)):
         outputs = _Banded.apply(signal, kernel, n_in, n_out, length, is_fused)

@@ -37,11 +37,27 @@ def _shifted_rows(rows: Tensor, which: Tensor, shifts: Tensor, span: int) -> Ten
     return take(line.unfold(0, span, 1), 0, begins)
 
 
+def band_columns(n_in: int, n_out: int, n_taps: int, device: torch.device) -> Tensor:
+    """Where each tap of a compact kernel stands in a dense one."""
+    starts = torch.arange(n_out, n_out * (n_in + 1), n_in, device=device) // n_out
+    return starts[:, None] + torch.arange(n_taps, device=device)
+
+
+def densified(kernel: Tensor, n_in: int) -> Tensor:
+    """A compact kernel in torchaudio's layout."""
+    n_out, n_taps = kernel.shape[0], kernel.shape[1]
+    columns = band_columns(n_in, n_out, n_taps, kernel.device)
+    return kernel.new_zeros([n_out, n_in + n_taps]).scatter(1, columns, kernel)[:, None]
+
+
 def interpolate_reference(signal: Tensor, kernel: Tensor, n_in: int, n_out: int, length: int) -> Tensor:
     """The first ``length`` outputs for ``(row, time)``."""
     if signal.numel() == 0:
         return fit_length(signal, length)
     n_rows, n_phases, n_taps = signal.shape[0], kernel.shape[0], kernel.shape[1]
+    # For a short clip, cutting the band into blocks would take longer than multiplying by all of its zeros.
+    if max(n_out, signal.numel() // n_in) * (n_in + n_taps) <= 1 << 17 and n_taps % 2 == 0:
+        return interpolate_dense(signal, densified(kernel, n_in), n_in, length)
     run, repeats = _choose_run(n_taps, n_in, n_out)
     n_in, n_out = repeats * n_in, repeats * n_out
     n_blocks = (n_out + run - 1) // run
@@ -77,4 +93,5 @@ def interpolate_dense(signal: Tensor, kernel: Tensor, n_in: int, length: int) ->
     """The same for a kernel in torchaudio's layout, ``(n_out, 1, n_in + 2 * width)``, which is a single block."""
     width = (kernel.shape[2] - n_in) // 2
     periods = pad(signal, width, width + n_in, "constant").unfold(1, kernel.shape[2], n_in)
-    return matmul(periods, kernel[:, 0].T).flatten(1)[:, :length]
+    products = matmul(kernel[:, 0], periods.reshape(-1, kernel.shape[2]).T).T
+    return products.reshape(signal.shape[0], periods.shape[1] * kernel.shape[0]).narrow(1, 0, length)
