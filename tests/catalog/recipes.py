@@ -68,7 +68,11 @@ OPERATIONS = [
     _front_end("hifigan", Case("fused", PADDED, SMALL | {"n_fft": 32}, kernels=CPU_AND_CUDA)),
     _front_end("vocos", refusals=[Refusal({"padding": "valid"}, ValueError, "padding must be None, .* got 'valid'")]),
     _front_end("audiocraft", normalized=True),
-    _front_end("whisper", Case("plain", CLIPS, SMALL)),
+    _front_end(
+        "whisper",
+        Case("plain", CLIPS, SMALL),
+        refusals=[Refusal({"top_db": -1.0}, ValueError, "top_db must be at least 0, but got -1.0")],
+    ),
     _front_end(
         "nemo",
         Case("pooled", CLIPS, SMALL | {"win_length": 12, "normalize": "all_features", "dither": 0.0, "pad_to": 0}),

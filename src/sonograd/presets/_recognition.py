@@ -1,4 +1,4 @@
-"""The front ends of speech recognisers, which look at the whole clip."""
+"""The front ends of speech recognisers, which by default look at the whole clip."""
 
 import torch
 from torch import Tensor
@@ -22,31 +22,46 @@ class _WholeHops(LogMel):
         return as_lengths(lengths) // self.hop_length
 
 
-class _Whisper(_WholeHops):
+class WhisperMel(_WholeHops):
+    """What :func:`whisper_mel` returns."""
+
+    def __init__(self, mel: MelSpectrogram, top_db: float | None) -> None:
+        super().__init__(mel, Guard(floor=1e-10))
+        if top_db is not None:
+            check_non_negative("top_db", top_db)
+        self.top_db = top_db
+
     def forward(self, waveform: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Transform ``(..., time)`` into ``(..., n_mels, time)``, for a padded batch up to each item's ``lengths``."""
         bands = self._bands(waveform, lengths)[..., : waveform.shape[-1] // self.hop_length]
-        n_frames = self._frames(waveform, lengths)
-        logs = amplitude_to_DB(bands, 1.0, self._log_guard.floor, 0.0, top_db=8.0, per_item=True, lengths=n_frames)
+        n_frames, bels = self._frames(waveform, lengths), None if self.top_db is None else self.top_db / 10
+        logs = amplitude_to_DB(bands, 1.0, self._log_guard.floor, 0.0, top_db=bels, per_item=True, lengths=n_frames)
         return padded.keep((logs + 4) / 4, n_frames)
 
 
-def whisper_mel(*, sample_rate: int = 16000, n_fft: int = 400, hop_length: int = 160, n_mels: int = 80) -> LogMel:
+def whisper_mel(
+    *, sample_rate: int = 16000, n_fft: int = 400, hop_length: int = 160, n_mels: int = 80, top_db: float | None = 80.0
+) -> LogMel:
     """Whisper's ``log_mel_spectrogram`` (openai/whisper c0d2f62). ``large-v3`` and ``turbo`` have 128 bands.
 
     With ``L = log10 max(B P, 1e-10)`` for Slaney's bands, it is ``(max(L, peak - 8) + 4) / 4``, in ``time // 160``
     frames. The peak is that of each clip, where the original takes one for the whole batch. The model wants 30 seconds,
     so first fill the clip up with zeros to 480,000 samples.
 
+    The 8 is ``top_db / 10``. With ``top_db=None`` there is no floor below the peak, so the features can be streamed;
+    bands more than 80 dB down then come out lower than the model is used to.
+
     Example:
         >>> whisper_mel()(torch.randn(2, 480000)).shape
         torch.Size([2, 80, 3000])
     """
     mel = MelSpectrogram(sample_rate, n_fft, hop_length=hop_length, n_mels=n_mels, norm="slaney", mel_scale="slaney")
-    return _Whisper(mel, Guard(floor=1e-10), base=10)
+    return WhisperMel(mel, top_db)
 
 
-class _NeMo(_WholeHops):
+class NeMoMel(_WholeHops):
+    """What :func:`nemo_mel` returns."""
+
     def __init__(self, mel: MelSpectrogram, coeff: float, dither: float, normalize: str | None, pad_to: int) -> None:
         super().__init__(mel, Guard(offset=2**-24))
         check_non_negative("preemphasis", coeff)
@@ -143,4 +158,4 @@ def nemo_mel(
         norm="slaney",
         mel_scale="slaney",
     )
-    return _NeMo(mel, preemphasis, dither, normalize, pad_to)
+    return NeMoMel(mel, preemphasis, dither, normalize, pad_to)
