@@ -111,6 +111,23 @@ OPERATIONS = [
         keeps_dtype=True,
         is_borrowed=False,
     ),
+    Operation(
+        "transforms.IIRFilter",
+        [
+            _recursive("loud", LOUD, {"a_coeffs": A, "b_coeffs": B}),
+            _recursive("bank", WAVEFORM, {"a_coeffs": [[*A, 0.1], [*A, 0.0]], "b_coeffs": [[*B, 0.3], [0.0, *B]]}),
+        ],
+        [
+            PCM,
+            *BAD_COEFFICIENTS[2:],
+            Refusal({"a_coeffs": ["1", "0"]}, TypeError, r"a_coeffs must hold real numbers, but got \['1', '0'\]"),
+            Refusal({"a_coeffs": [0.0, 1.0, 0.5]}, ValueError, r"must not begin with zero, but got \[0.0, 1.0, 0.5\]"),
+        ],
+        at_zero="Linear",
+        keeps_dtype=True,
+        is_borrowed=False,
+        has_state=True,  # unlike tables, its buffers are always float64; see operations/test_iir_filter.py
+    ),
     _filter(
         "functional.biquad",
         [

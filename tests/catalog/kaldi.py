@@ -100,6 +100,17 @@ OPERATIONS = [
         {"htk_compat": True, "subtract_mean": True, "round_to_power_of_two": False, "remove_dc_offset": False},
         [*BAD_FRAMES, *BAD_BANDS, Refusal({"num_ceps": 5}, ValueError, r"at most num_mel_bins \(4\), but got 5")],
     ),
+    Operation(
+        "transforms.KaldiFbank",
+        [
+            Case("padded", CLIP | lengths(20, 17), BANDS | {"snip_edges": False}, least_length=0),
+            Case("whole numbers", CLIP, BANDS | {"sample_frequency": 2000, "low_freq": 0, "use_energy": True}),
+        ],
+        [*BAD_FRAMES, *BAD_BANDS],
+        at_zero="The floor; zero gradient",
+        tolerance=2e-5,
+        is_borrowed=False,
+    ),
     _scale("mel_scale", "freq"),
     _scale("inverse_mel_scale", "mel_freq"),
     _scale("vtln_warp_freq", "freq", WARP, BAD_WARPS),

@@ -38,7 +38,7 @@ def _expected(case, target, tensors, lengths, got):
     results = [_alone(case, target, tensors, i, length) for i, length in enumerate(lengths)]
     if got.dim() == 0:
         return torch.stack(results).sum() / (1 if case.options.get("reduction") == "sum" else len(lengths))
-    axis = -2 if "kaldi" in case.operation.name else case.inputs[case.names("signal")[0]].time_axis
+    axis = -2 if "kaldi" in case.operation.name.lower() else case.inputs[case.names("signal")[0]].time_axis
     counts = None if case.is_loss else _count(case, target, torch.tensor(lengths))
     want = []
     for i, result in enumerate(results):

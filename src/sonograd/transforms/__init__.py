@@ -9,6 +9,8 @@ from sonograd.transforms._deltas import ComputeDeltas
 from sonograd.transforms._emphasis import Deemphasis, Preemphasis
 from sonograd.transforms._filter_banks import MDCT, PQMF, InverseMDCT
 from sonograd.transforms._griffin_lim import GriffinLim
+from sonograd.transforms._iir import IIRFilter
+from sonograd.transforms._kaldi import KaldiFbank
 from sonograd.transforms._loudness import Loudness
 from sonograd.transforms._masking import FrequencyMasking, SpecAugment, TimeMasking
 from sonograd.transforms._mel import InverseMelScale, MelScale, MelSpectrogram
@@ -40,9 +42,11 @@ __all__ = [
     "Fade",
     "FrequencyMasking",
     "GriffinLim",
+    "IIRFilter",
     "InverseMDCT",
     "InverseMelScale",
     "InverseSpectrogram",
+    "KaldiFbank",
     "Loudness",
     "MelScale",
     "MelSpectrogram",

@@ -1,0 +1,111 @@
+"""Kaldi's filter bank features as a module."""
+
+import torch
+from torch import Tensor, nn
+
+from sonograd._core.checks import check_integer
+from sonograd.compliance.kaldi import fbank, output_lengths
+
+
+class KaldiFbank(nn.Module):
+    """Kaldi's mel filter bank features, with the options and defaults of :func:`sonograd.compliance.kaldi.fbank`.
+
+    As there, the input has a channel axis, and the frames of the result come before its bands. The module holds no
+    tables, so it works on any device without ``.to()``.
+
+    Example:
+        >>> KaldiFbank(num_mel_bins=80)(torch.randn(4, 1, 16000)).shape
+        torch.Size([4, 98, 80])
+    """
+
+    def __init__(
+        self,
+        *,
+        blackman_coeff: float = 0.42,
+        channel: int = -1,
+        dither: float = 0.0,
+        energy_floor: float = 1.0,
+        frame_length: float = 25.0,
+        frame_shift: float = 10.0,
+        high_freq: float = 0.0,
+        htk_compat: bool = False,
+        low_freq: float = 20.0,
+        min_duration: float = 0.0,
+        num_mel_bins: int = 23,
+        preemphasis_coefficient: float = 0.97,
+        raw_energy: bool = True,
+        remove_dc_offset: bool = True,
+        round_to_power_of_two: bool = True,
+        sample_frequency: float = 16000.0,
+        snip_edges: bool = True,
+        subtract_mean: bool = False,
+        use_energy: bool = False,
+        use_log_fbank: bool = True,
+        use_power: bool = True,
+        vtln_high: float = -500.0,
+        vtln_low: float = 100.0,
+        vtln_warp: float = 1.0,
+        window_type: str = "povey",
+    ) -> None:
+        super().__init__()
+        check_integer("channel", channel, -1)
+        # TorchScript takes no integer for a float.
+        self.channel, self.sample_frequency, self.min_duration = channel, float(sample_frequency), float(min_duration)
+        self.frame_length, self.frame_shift, self.snip_edges = float(frame_length), float(frame_shift), snip_edges
+        self.dither, self.remove_dc_offset = float(dither), remove_dc_offset
+        self.preemphasis_coefficient, self.round_to_power_of_two = float(preemphasis_coefficient), round_to_power_of_two
+        self.window_type, self.blackman_coeff = window_type, float(blackman_coeff)
+        self.num_mel_bins, self.low_freq, self.high_freq = num_mel_bins, float(low_freq), float(high_freq)
+        self.vtln_low, self.vtln_high, self.vtln_warp = float(vtln_low), float(vtln_high), float(vtln_warp)
+        self.use_power, self.use_log_fbank, self.subtract_mean = use_power, use_log_fbank, subtract_mean
+        self.use_energy, self.raw_energy, self.energy_floor = use_energy, raw_energy, float(energy_floor)
+        self.htk_compat = htk_compat
+        # The function checks every option, even for a clip without samples.
+        KaldiFbank.forward(self, torch.empty(max(channel, 0) + 1, 0, device="cpu"))
+
+    def extra_repr(self) -> str:
+        """The rate and the bands, for ``print(module)``."""
+        return f"sample_frequency={self.sample_frequency}, num_mel_bins={self.num_mel_bins}"
+
+    def output_lengths(self, lengths: Tensor) -> Tensor:
+        """The frames of clips that have these numbers of samples."""
+        return output_lengths(
+            lengths,
+            sample_frequency=self.sample_frequency,
+            frame_length=self.frame_length,
+            frame_shift=self.frame_shift,
+            snip_edges=self.snip_edges,
+            min_duration=self.min_duration,
+        )
+
+    def forward(self, waveform: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """Transform ``(..., channel, time)`` into ``(..., frame, band)``, for a padded batch up to its ``lengths``."""
+        return fbank(
+            waveform,
+            blackman_coeff=self.blackman_coeff,
+            channel=self.channel,
+            dither=self.dither,
+            energy_floor=self.energy_floor,
+            frame_length=self.frame_length,
+            frame_shift=self.frame_shift,
+            high_freq=self.high_freq,
+            htk_compat=self.htk_compat,
+            low_freq=self.low_freq,
+            min_duration=self.min_duration,
+            num_mel_bins=self.num_mel_bins,
+            preemphasis_coefficient=self.preemphasis_coefficient,
+            raw_energy=self.raw_energy,
+            remove_dc_offset=self.remove_dc_offset,
+            round_to_power_of_two=self.round_to_power_of_two,
+            sample_frequency=self.sample_frequency,
+            snip_edges=self.snip_edges,
+            subtract_mean=self.subtract_mean,
+            use_energy=self.use_energy,
+            use_log_fbank=self.use_log_fbank,
+            use_power=self.use_power,
+            vtln_high=self.vtln_high,
+            vtln_low=self.vtln_low,
+            vtln_warp=self.vtln_warp,
+            window_type=self.window_type,
+            lengths=lengths,
+        )
