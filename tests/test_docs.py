@@ -18,6 +18,7 @@ SPACES = (
     sonograd.compliance.tts,
     sonograd.losses,
     sonograd.presets,
+    sonograd.streaming,
     sonograd.testing,
 )
 PUBLIC = [(space, name) for space in SPACES for name in space.__all__ if callable(getattr(space, name))]

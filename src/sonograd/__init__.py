@@ -1,6 +1,6 @@
 """Audio signal processing for PyTorch that you can train through."""
 
-from sonograd import compliance, functional, losses, presets, testing, transforms
+from sonograd import compliance, functional, losses, presets, streaming, testing, transforms
 from sonograd._kernels.dispatch import backend
 from sonograd._standing_in import install_as_torchaudio
 from sonograd.io._info import AudioMetaData, info
@@ -20,6 +20,7 @@ __all__ = [
     "losses",
     "presets",
     "save",
+    "streaming",
     "testing",
     "transforms",
 ]
