@@ -9,7 +9,7 @@ from torch import nn
 from sonograd import transforms
 from sonograd._core.stft import Edges, choose_edges
 from sonograd._kernels.dispatch import is_plain
-from sonograd.compliance.kaldi._frames import count_samples
+from sonograd.compliance.kaldi._frames import count_samples, first_sample
 from sonograd.functional._filter_banks import mdct_edge
 from sonograd.functional._resample import reduce_rates
 from sonograd.presets._log_mel import LogMel
@@ -142,8 +142,7 @@ def _kaldi(module: transforms.KaldiFbank) -> Stage:
     if module.dither != 0:
         _refuse(module, _DITHER, "pass dither=0.0")
     sizes = count_samples(module.sample_frequency, module.frame_length, module.frame_shift, True, module.snip_edges)
-    lead = 0 if sizes.snip_edges else sizes.frame // 2 - sizes.hop // 2
-    return Overlapping(module, of_frames(sizes.frame, sizes.hop, lead), (-1, -2))
+    return Overlapping(module, of_frames(sizes.frame, sizes.hop, -first_sample(sizes)), (-1, -2))
 
 
 def _sliding_mean(module: transforms.SlidingWindowCmn) -> Stage:

@@ -86,6 +86,11 @@ def least_length(sizes: Sizes) -> int:
     return sizes.frame if sizes.snip_edges else sizes.hop - sizes.hop // 2
 
 
+def first_sample(sizes: Sizes) -> int:
+    """Where the first frame begins. Unless the edges are snipped, each frame is centred on its hop."""
+    return 0 if sizes.snip_edges else sizes.hop // 2 - sizes.frame // 2
+
+
 def check_steps(steps: Conditioning) -> None:
     """Check what is to be done to each frame."""
     check_finite("dither", steps.dither)
@@ -98,7 +103,7 @@ def extend(samples: Tensor, sizes: Sizes, lengths: Tensor | None) -> Tensor:
     """The clip with the edges that its frames need, so that they are all those that lie within the result."""
     if sizes.snip_edges:
         return padded.keep(samples, lengths)
-    start = sizes.hop // 2 - sizes.frame // 2  # each frame is centred on its hop
+    start = first_sample(sizes)
     overhang = start + sizes.frame - least_length(sizes)
     mirrored = padded.pad(samples, max(-start, 0), max(overhang, 0), "symmetric", lengths)
     return pad(mirrored, min(-start, 0), min(overhang, 0), "constant") if start > 0 or overhang < 0 else mirrored
