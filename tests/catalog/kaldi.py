@@ -105,6 +105,7 @@ OPERATIONS = [
         [
             Case("padded", CLIP | lengths(20, 17), BANDS | {"snip_edges": False}, least_length=0),
             Case("whole numbers", CLIP, BANDS | {"sample_frequency": 2000, "low_freq": 0, "use_energy": True}),
+            Case("fused", CLIP, BANDS | FUSED, kernels=CPU_AND_CUDA),
         ],
         [*BAD_FRAMES, *BAD_BANDS],
         at_zero="The floor; zero gradient",
