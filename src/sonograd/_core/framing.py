@@ -4,12 +4,29 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad as pad_with_zeros
 
+from sonograd._core.graphs import at_least_zero, is_exported, is_for_onnx
+
+
+def sources(places: Tensor, lengths: Tensor, mode: str) -> Tensor:
+    """Which of its ``lengths`` samples a row repeats at ``places`` outside it."""
+    if mode == "replicate":
+        return torch.minimum(places.clamp_min(0), lengths - 1)
+    if mode == "circular":
+        return places % lengths
+    turn = 2 * lengths - (1 if mode == "symmetric" else 2)
+    phase = places % (2 * lengths if mode == "symmetric" else turn.clamp_min(1))
+    return torch.minimum(phase, turn - phase)
+
 
 def pad(x: Tensor, left: int, right: int, mode: str) -> Tensor:
     """Extend the last axis. A clip shorter than the padding is reflected or wrapped again and again, as in NumPy."""
     length = x.shape[-1]
     if mode == "constant":
         return pad_with_zeros(x, [left, right])
+    if is_exported():  # index arithmetic holds for a clip of any length
+        before, after = torch.arange(-left, 0, device=x.device), torch.arange(right, device=x.device)
+        end = before.new_zeros([1]) + length
+        return torch.cat([take(x, -1, sources(before, end, mode)), x, take(x, -1, sources(end + after, end, mode))], -1)
     if mode == "replicate":
         leading = list(x.shape[:-1])
         return torch.cat([x[..., :1].expand(leading + [left]), x, x[..., -1:].expand(leading + [right])], -1)
@@ -35,6 +52,19 @@ def take(x: Tensor, dim: int, index: Tensor) -> Tensor:
     return x.index_select(dim, index) if x.is_cpu else x.transpose(0, dim)[index].transpose(0, dim)
 
 
+def unfold(x: Tensor, size: int, hop: int) -> Tensor:
+    """The frames ``(..., frame, size)`` that lie within ``(..., time)``, each ``hop`` after the last."""
+    if not is_exported():
+        return x.unfold(-1, size, hop)
+    if not is_for_onnx():  # what takes the view would ask whether its strides happen to be dense
+        return x.unfold(-1, size, hop).clone(memory_format=torch.contiguous_format)
+    # ONNX would gather that sample by sample, which takes longer than a transform. This gathers whole hops.
+    depth = (size + hop - 1) // hop
+    n_frames = at_least_zero(x.shape[-1] + hop - size) // hop
+    hops = fit_length(x, (n_frames + depth - 1) * hop).reshape(list(x.shape[:-1]) + [n_frames + depth - 1, hop])
+    return torch.cat([hops.narrow(-2, j, n_frames)[..., : size - j * hop] for j in range(depth)], -1)
+
+
 def without_mean(frames: Tensor) -> Tensor:
     """Each of ``(..., sample)`` less its mean."""
     return frames - frames.mean(-1, keepdim=True)
@@ -45,10 +75,21 @@ def emphasise(frames: Tensor, coefficient: float) -> Tensor:
     return torch.add(frames, pad(frames[..., :-1], 1, 0, "replicate"), alpha=-coefficient)
 
 
+def _add_delayed(frames: Tensor, hop_length: int, depth: int) -> Tensor:
+    """Overlap-add as a sum over the ``depth`` hops of a frame, each delayed by its place."""
+    hops = fit_length(frames, depth * hop_length).split(hop_length, -1)
+    summed = pad_with_zeros(hops[0], [0, 0, 0, depth - 1])
+    for j in range(1, depth):
+        summed = summed + pad_with_zeros(hops[j], [0, 0, j, depth - 1 - j])
+    return summed.flatten(-2)
+
+
 def overlap_add(frames: Tensor, hop_length: int) -> Tensor:
     """Add up ``(..., frame, sample)`` with each frame ``hop_length`` after the last, giving ``(..., time)``."""
-    n_frames, size = frames.shape[-2], frames.shape[-1]
+    n_frames, size = frames.shape[-2], int(frames.shape[-1])
     depth = (size + hop_length - 1) // hop_length
+    if is_exported():
+        return fit_length(_add_delayed(frames, hop_length, depth), (n_frames - 1) * hop_length + size)
     if depth * hop_length > size:
         frames = pad_with_zeros(frames, [0, depth * hop_length - size])
     # Cut the frames into hops, and let line j hold hop j of every frame, followed by zeros. It has to be delayed by
@@ -59,8 +100,17 @@ def overlap_add(frames: Tensor, hop_length: int) -> Tensor:
     return delayed.sum(-2)[..., : (n_frames - 1) * hop_length + size]
 
 
+def excerpt(x: Tensor, start: int, length: int) -> Tensor:
+    """``length`` steps of the last axis from ``start`` on, filled up with zeros."""
+    if is_exported():  # a slice asks whether its ends lie within the axis
+        return pad_with_zeros(x, [-start, start + length - x.shape[-1]])
+    return fit_length(x[..., start : start + length], length)
+
+
 def fit_length(x: Tensor, length: int) -> Tensor:
     """Cut the last axis to ``length``, or fill it up with zeros."""
-    if not torch.jit.is_tracing() and x.shape[-1] == length:  # a trace is also for lengths that do not fit
+    if (
+        not (torch.jit.is_tracing() or is_exported()) and x.shape[-1] == length
+    ):  # a graph is also for lengths that do not fit
         return x
     return pad_with_zeros(x, [0, length - x.shape[-1]])

@@ -1,16 +1,86 @@
-"""What PyTorch's tracer and compiler are to treat as variable, and what as constant."""
+"""What PyTorch's tracer, compiler and exporters are to treat as variable, and what as constant."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import wraps
 from typing import Any, TypeVar, cast
 
 import torch
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
+# The public is_exporting() is also true under torch.compile in PyTorch 2.11.
+_HAS_FLAG = hasattr(torch.compiler, "_is_exporting_flag")
+
+
+def is_exported() -> bool:
+    """Whether ``torch.export`` or one of the ONNX exporters is recording this call.
+
+    The graph may then run at other sizes, and without PyTorch. So no step may depend on a size, and all should be
+    real-valued, and of the few kinds that every runtime does well.
+    """
+    if torch.jit.is_scripting():
+        return False
+    if torch.jit.is_tracing():
+        return torch.onnx.is_in_onnx_export()
+    return torch.compiler._is_exporting_flag if _HAS_FLAG else torch.compiler.is_exporting()
+
+
+def is_for_onnx() -> bool:
+    """Whether it is one of the ONNX exporters."""
+    if torch.jit.is_scripting():
+        return False
+    return is_exported() and torch.onnx.is_in_onnx_export()
+
+
+def _standing_for(function: _Function, wrapper: Callable[..., Any]) -> _Function:
+    """``wrapper`` under the name of ``function``, which TorchScript compiles in its place."""
+    wrapper = wraps(function)(wrapper)
+    wrapper.__prepare_scriptable__ = lambda: function  # type: ignore[attr-defined]
+    return cast(_Function, wrapper)
+
+
+def precomputed(design: _Function) -> _Function:
+    """Mark a function that makes tables from settings alone. An exported graph holds its results, and not its steps."""
+
+    def wrapper(*arguments: Any) -> Any:
+        if not is_exported() or torch.compiler.is_dynamo_compiling():
+            return design(*arguments)
+        with ThreadPoolExecutor(1) as unwatched:  # a recorder sees only its own thread
+            return unwatched.submit(design, *arguments).result()
+
+    return _standing_for(design, wrapper)
+
 
 def for_any_length(function: _Function) -> _Function:
     """Mark a function whose steps depend on the sizes of its tensors. A trace would keep those of its example."""
     return cast(_Function, torch.jit.script_if_tracing(function))
+
+
+def require_fixed(what: str, sizes: list[int]) -> None:
+    """Refuse to export ``what``, whose steps depend on ``sizes``, to a graph in which those may vary.
+
+    ONNX keeps none of the conditions under which a graph was recorded, so it would be wrong without a word.
+    """
+    if not torch.jit.is_scripting():  # noqa: SIM102
+        if is_exported() and not all(map(_is_fixed, sizes)):
+            raise RuntimeError(
+                f"{what} can be exported only at a fixed length, since its steps depend on that; make the length "
+                + "static and use torch.export or torch.onnx.export(dynamo=True), or leave it out of the graph"
+            )
+
+
+def _is_fixed(size: int) -> bool:
+    from torch.fx.experimental.symbolic_shapes import has_static_value  # which imports SymPy
+
+    # The tracer does not tell which axes the user has made dynamic.
+    return not torch.jit.is_tracing() and has_static_value(size)
+
+
+@torch.jit.unused
+def at_least_zero(n: int) -> int:
+    """``max(n, 0)`` of a size, which is a symbol under ``torch.export`` and a tensor under the tracer."""
+    return cast(int, n.clamp_min(0) if isinstance(n, torch.Tensor) else torch.sym_max(n, 0))
 
 
 def constant(n: int) -> int:

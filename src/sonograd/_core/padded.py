@@ -31,30 +31,19 @@ def row_lengths(x: Tensor, lengths: Tensor) -> Tensor:
     return spread(lengths, x.dim() - 1).expand(x.shape[:-1]).flatten()
 
 
-def _sources(places: Tensor, lengths: Tensor, mode: str) -> Tensor:
-    """Which of its ``lengths`` samples a row repeats at ``places`` outside it."""
-    if mode == "replicate":
-        return torch.minimum(places.clamp_min(0), lengths - 1)
-    if mode == "circular":
-        return places % lengths
-    turn = 2 * lengths - (1 if mode == "symmetric" else 2)
-    phase = places % (2 * lengths if mode == "symmetric" else turn.clamp_min(1))
-    return torch.minimum(phase, turn - phase)
-
-
 def pad(x: Tensor, left: int, right: int, mode: str, lengths: Tensor | None) -> Tensor:
     """``framing.pad`` at each item's own end. Zeros follow."""
     x = keep(x, lengths)
     if lengths is None:
         return framing.pad(x, left, right, mode)
     padded = framing.pad(x, left, right, "constant")
-    if mode == "constant" or x.numel() == 0:
+    if mode == "constant" or left + right == 0 or x.numel() == 0:
         return padded
     rows, ends = framing.as_rows(padded), row_lengths(x, lengths).clamp_min(1)[:, None]
     steps = torch.arange(-left, right, device=x.device)
     places = steps + ends * (steps >= 0)
     starts = left + rows.shape[1] * torch.arange(rows.shape[0], device=x.device)[:, None]
-    edges = framing.take(rows.flatten(), 0, (starts + _sources(places, ends, mode)).flatten())
+    edges = framing.take(rows.flatten(), 0, (starts + framing.sources(places, ends, mode)).flatten())
     return rows.scatter(1, left + places, edges.view_as(places)).view_as(padded)
 
 
@@ -62,6 +51,7 @@ def take(x: Tensor, dim: int, index: Tensor) -> Tensor:
     """``framing.take`` along an axis that counts from the end, where ``index`` may have a row for each item."""
     if index.dim() == 1:
         return framing.take(x, dim, index)
+    dim = dim % x.dim()  # the tracing ONNX exporter makes an invalid graph of a negative one
     offsets = x.shape[dim] * torch.arange(x.shape[0], device=x.device)[:, None]
     values = framing.take(x.movedim(dim, 1).flatten(0, 1), 0, (index + offsets).flatten())
     return torch.unflatten(values, 0, index.shape).movedim(1, dim)

@@ -74,6 +74,12 @@ def magnitude(z: Tensor, exponent: float, is_constant: bool = False) -> Tensor:
     return torch.threshold((size if exponent == 1.0 else size.pow(exponent)) - zero, 0.0, 0.0)
 
 
+def magnitude_of_parts(real: Tensor, imag: Tensor, exponent: float) -> Tensor:
+    """The same without complex values or ``hypot``, which ONNX lacks. What squares to a subnormal counts as zero."""
+    squares = real * real + imag * imag
+    return squares if exponent == 2.0 else power(squares, exponent / 2)
+
+
 def with_magnitude(z: Tensor, size: Tensor) -> Tensor:
     """The phase of ``z`` under the magnitude ``size``. Below ``floor()`` there is no phase, and the result is zero."""
     zero, real, imag = _away_from_zero(z, floor())
@@ -93,5 +99,5 @@ def angle(z: Tensor) -> Tensor:
 
 
 def signs(x: Tensor) -> Tensor:
-    """-1 or 1, and never 0. ``s * f(s * x)`` is an odd function with the right slope at zero."""
-    return x.new_ones([]).copysign(x.detach())
+    """-1 for negative values and 1 for the rest. ``s * f(s * x)`` is an odd function with the right slope at zero."""
+    return x.detach().sign().add_(0.5).sign_()

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from sonograd._core import padded
+from sonograd._core import dft, padded
 from sonograd._core.checks import check_integer, check_tensor
-from sonograd._core.framing import fit_length, overlap_add, pad
+from sonograd._core.framing import excerpt, fit_length, overlap_add, pad, unfold
 
 
 class Edges(NamedTuple):
@@ -100,6 +100,26 @@ def fft(frames: Tensor, onesided: bool = True) -> Tensor:
     return spectra
 
 
+def _extended(waveform: Tensor, hop_length: int, edges: Edges, lengths: Tensor | None) -> Tensor:
+    if edges.width > 0 or lengths is not None:
+        waveform = padded.pad(waveform, edges.width, edges.width, edges.mode, lengths)
+    return pad(waveform, 0, hop_length - 1, "constant") if edges.fill else waveform
+
+
+def stft_parts(
+    waveform: Tensor, window: Tensor, n_fft: int, hop_length: int, edges: Edges, onesided: bool, lengths: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    """The real and imaginary parts of :func:`stft` with time before frequency, for an exported graph."""
+    size = int(window.shape[0])
+    first, signal = window_offset(n_fft, size), _extended(waveform, hop_length, edges, lengths)
+    if size < n_fft:
+        signal = pad(signal, -first, first + size - n_fft, "constant")
+    frames = unfold(signal, size, hop_length)
+    if lengths is not None:
+        frames = padded.keep(frames, count_each_frames(lengths, n_fft, hop_length, edges), -2)
+    return dft.transform(frames, window, n_fft, first, onesided)
+
+
 def stft(
     waveform: Tensor,
     window: Tensor,
@@ -115,11 +135,10 @@ def stft(
     """
     if edges is None:
         edges = Edges(n_fft // 2, "reflect", False)
-    if edges.width > 0 or lengths is not None:
-        waveform = padded.pad(waveform, edges.width, edges.width, edges.mode, lengths)
-    if edges.fill:
-        waveform = pad(waveform, 0, hop_length - 1, "constant")
-    frames = waveform.unfold(-1, n_fft, hop_length) * _full_window(window, n_fft)
+    if dft.should_multiply(n_fft):
+        real, imag = stft_parts(waveform, window, n_fft, hop_length, edges, onesided, lengths)
+        return torch.complex(real.transpose(-1, -2), imag.transpose(-1, -2))
+    frames = unfold(_extended(waveform, hop_length, edges, lengths), n_fft, hop_length) * _full_window(window, n_fft)
     if lengths is not None:
         frames = padded.keep(frames, count_each_frames(lengths, n_fft, hop_length, edges), -2)
     return fft(frames, onesided).transpose(-1, -2)
@@ -136,20 +155,33 @@ def _inverse_rfft(spectra: Tensor, n_fft: int) -> Tensor:
     return frames
 
 
+def _windowed_frames(spectrogram: Tensor, window: Tensor, lengths: Tensor | None) -> Tensor:
+    n_fft = int(window.shape[0])
+    if dft.should_multiply(n_fft):
+        pairs = torch.view_as_real(spectrogram.resolve_conj()) if spectrogram.is_complex() else spectrogram
+        return dft.invert(padded.keep(pairs, lengths, -2).transpose(-2, -3), window)
+    if not spectrogram.is_complex():
+        spectrogram = torch.complex(spectrogram[..., 0], spectrogram[..., 1])
+    return _inverse_rfft(padded.keep(spectrogram, lengths).transpose(-1, -2), n_fft) * window
+
+
 def inverse_gain(
-    window: Tensor, n_fft: int, hop_length: int, n_frames: int, edge: int, length: int, lengths: Tensor | None = None
+    window: Tensor, n_fft: int, hop_length: int, like: Tensor, edge: int, length: int, lengths: Tensor | None = None
 ) -> Tensor:
-    """What the inverse multiplies its samples by, as far as frames reach: 1 over the sum of ``window ** 2``.
+    """What the inverse multiplies ``length`` samples by: 1 over the sum of ``window ** 2``.
 
     Where that sum is below 1e-13 of the largest square, the windows have erased the sample as far as float32 can tell,
     and the gain is zero. With ``lengths`` in frames, each item has a row of gains.
+
+    ``like`` is any ``(..., frame, value)`` with as many frames. A count would not do, since the ONNX exporter cannot
+    read one from a complex input.
     """
     squares = _full_window(window, n_fft).square()
-    frames = squares.expand([n_frames, n_fft])
+    frames = torch.zeros_like(like.detach()[None, ..., :1].sum(list(range(like.dim() - 1)))) + squares
     if lengths is not None:
         frames = padded.keep(frames[None], lengths, -2)
-    weight = overlap_add(frames, hop_length)[..., edge : edge + length]
-    erased = weight <= 1e-13 * squares.detach().amax()
+    weight = excerpt(overlap_add(frames, hop_length), edge, length)
+    erased = weight <= 1e-13 * squares.detach().amax(0)
     return torch.where(erased, 0.0, torch.where(erased, 1.0, weight).reciprocal())
 
 
@@ -162,13 +194,16 @@ def istft(
     length: int | None = None,
     lengths: Tensor | None = None,
 ) -> Tensor:
-    """The waveform ``(..., time)`` whose STFT is nearest to the one-sided ``(..., freq, frame)``, less ``edge``."""
-    frames = _inverse_rfft(padded.keep(spectrogram, lengths).transpose(-1, -2), n_fft)
-    summed = overlap_add(frames * _full_window(window, n_fft), hop_length)
+    """The waveform ``(..., time)`` whose STFT is nearest to the one-sided ``(..., freq, frame)``, less ``edge``.
+
+    A spectrogram that is not complex has a last axis for the two parts.
+    """
+    frames = _windowed_frames(spectrogram, _full_window(window, n_fft), lengths)
+    summed = overlap_add(frames, hop_length)
     size = summed.shape[-1] - 2 * edge if length is None else length
-    gain = inverse_gain(window, n_fft, hop_length, frames.shape[-2], edge, size, lengths)
+    gain = inverse_gain(window, n_fft, hop_length, frames, edge, size, lengths)
     if lengths is not None:
         if length is None:
             gain = padded.keep(gain, count_each_samples(lengths, n_fft, hop_length, edge))
         gain = gain.view([gain.shape[0]] + [1] * (summed.dim() - 2) + [gain.shape[1]])
-    return fit_length(summed[..., edge : edge + size] * gain, size)
+    return excerpt(summed, edge, size) * gain

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from sonograd._core.graphs import constant
+from sonograd._core.graphs import constant, precomputed
 from sonograd._core.precision import widest_dtype
 
 
@@ -31,6 +31,7 @@ def count_width(n_in: int, n_out: int, lowpass: Lowpass) -> int:
     return constant(math.ceil(lowpass.zeros * n_in / (min(n_in, n_out) * lowpass.rolloff)))
 
 
+@precomputed
 def design_sinc(n_in: int, n_out: int, lowpass: Lowpass, device: torch.device) -> Tensor:
     """The kernel ``(n_out, 2 * width)``. This one is built on ``device``, since a function needs it on every call."""
     dtype, width = widest_dtype(device), count_width(n_in, n_out, lowpass)

@@ -1,4 +1,4 @@
-"""Choosing between a reference and a faster route. All private PyTorch names that sonograd relies on are here."""
+"""Choosing between a reference and a faster route. The private PyTorch names that this needs are all here."""
 
 import importlib
 import os
@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from sonograd._core.checks import check_choice
+from sonograd._core.graphs import is_exported
 
 _BACKENDS = ["auto", "kernel", "reference"]
 _DEFAULT_BACKEND = os.environ.get("SONOGRAD_BACKEND") or "auto"
@@ -25,7 +26,6 @@ _CAN_SEE_TRANSFORMS = (
     hasattr(torch._C, "_are_functorch_transforms_active")
     and hasattr(getattr(torch._C, "_functorch", None), "is_legacy_batchedtensor")
     and hasattr(forward_ad, "_current_level")
-    and hasattr(torch.compiler, "_is_exporting_flag")
 )
 
 #: The namespace ``torch.ops.sonograd``. As operators, kernels are visible to the compiler and the profiler.
@@ -76,8 +76,7 @@ def current_backend() -> str:
 
 def _is_recording() -> bool:
     """Whether this call goes into a graph that must run without sonograd, or that cannot be told."""
-    # The public is_exporting() is also true under torch.compile in PyTorch 2.11.
-    return not _CAN_SEE_TRANSFORMS or torch.compiler._is_exporting_flag or torch.jit.is_tracing()
+    return not _CAN_SEE_TRANSFORMS or torch.jit.is_tracing() or is_exported()
 
 
 def _is_plain_autograd() -> bool:

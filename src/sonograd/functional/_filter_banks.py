@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from sonograd._core.checks import check_bins, check_choice, check_floating, check_length, check_waveform
-from sonograd._core.framing import fit_length, overlap_add, pad
+from sonograd._core.framing import excerpt, fit_length, overlap_add, pad, unfold
 from sonograd._core.precision import matmul, restore, widen, widest_dtype
 from sonograd._core.stft import fft
 from sonograd._core.tables import table_for
@@ -18,9 +18,9 @@ def split_bands(waveform: Tensor, filters: Tensor) -> Tensor:
     if waveform.dim() < 2 or waveform.shape[-2] != 1:
         raise ValueError(f"x must have the shape (..., 1, time), but got {list(waveform.shape)}")
     filters = table_for("x", waveform, "analysis_filter", filters)
-    n_bands, size = filters.shape[0], filters.shape[1]
+    n_bands, size = int(filters.shape[0]), int(filters.shape[1])
     check_length("x", waveform.shape[-1], n_bands)
-    frames = pad(widen(waveform[..., 0, :]), size // 2, size // 2 - (n_bands - 1), "constant").unfold(-1, size, n_bands)
+    frames = unfold(pad(widen(waveform[..., 0, :]), size // 2, size // 2 - (n_bands - 1), "constant"), size, n_bands)
     return restore(matmul(frames, filters.T).transpose(-1, -2), waveform).contiguous()
 
 
@@ -28,11 +28,11 @@ def join_bands(bands: Tensor, filters: Tensor) -> Tensor:
     """Put zeros between the samples of ``(..., band, time)``, correlate with ``filters``, and add the bands up."""
     check_waveform("x", bands)
     filters = table_for("x", bands, "synthesis_filter", filters)
-    n_bands, size = filters.shape[0], filters.shape[1]
+    n_bands, size = int(filters.shape[0]), int(filters.shape[1])
     check_bins("x", bands, n_bands, "to match subbands")
     check_length("x", bands.shape[-1], 1)
     summed = overlap_add(matmul(widen(bands).transpose(-1, -2), n_bands * filters.flip(1)), n_bands)
-    return restore(fit_length(summed[..., None, size // 2 :], n_bands * bands.shape[-1]), bands)
+    return restore(excerpt(summed[..., None, :], size // 2, n_bands * bands.shape[-1]), bands)
 
 
 def mdct_edge(frame_len: int, padding: str) -> int:

@@ -6,7 +6,7 @@ import warnings
 import torch
 from torch import Tensor
 
-from sonograd._core import padded, safe
+from sonograd._core import dft, padded, safe
 from sonograd._core.checks import (
     check_bins,
     check_choice,
@@ -17,8 +17,9 @@ from sonograd._core.checks import (
     check_tensor,
     check_waveform,
 )
+from sonograd._core.framing import excerpt
 from sonograd._core.precision import restore, widen
-from sonograd._core.stft import check_framing, check_window, choose_edges, istft, least_length, stft
+from sonograd._core.stft import check_framing, check_window, choose_edges, istft, least_length, stft, stft_parts
 from sonograd._core.tables import table_for
 from sonograd._kernels.dispatch import is_constant
 from sonograd.functional._lengths import item_lengths
@@ -122,6 +123,9 @@ def spectrogram(
         waveform = padded.pad(waveform, pad, pad, "constant", lengths)
         if lengths is not None:
             lengths = lengths + 2 * pad
+    if power is not None and dft.should_multiply(n_fft):
+        real, imag = stft_parts(waveform, window, n_fft, hop_length, edges, onesided, lengths)
+        return safe.magnitude_of_parts(real, imag, power).transpose(-1, -2)
     transform = stft(waveform, window, n_fft, hop_length, edges, onesided, lengths)
     if power is None:
         return transform
@@ -152,7 +156,7 @@ def inverse_spectrogram(
     by a small number, so they magnify any error in the spectrogram.
 
     Args:
-        spectrogram: Complex values, ``(..., freq, time)``.
+        spectrogram: Complex values, ``(..., freq, time)``, or their real pairs ``(..., freq, time, 2)``.
         length: Samples to return; zeros make up for any that the frames do not reach. ``None`` returns the shortest
             clip that has this many frames.
         pad: The ``pad`` of the forward transform. It is removed only if ``length`` is given.
@@ -180,19 +184,24 @@ def inverse_spectrogram(
     check_settings(pad, None, normalized, False, pad_mode)
     check_window(window, win_length)
     check_tensor("spectrogram", spectrogram)
-    if not spectrogram.is_complex():
-        raise ValueError(f"spectrogram must be complex, as it is with power=None, but got {spectrogram.dtype}")
-    check_bins("spectrogram", spectrogram, n_fft // 2 + 1 if onesided else n_fft, f"for n_fft={n_fft}")
-    check_length("spectrogram", spectrogram.shape[-1], 1, "frames")
+    n_bins, is_pairs = n_fft // 2 + 1 if onesided else n_fft, not spectrogram.is_complex()
+    if is_pairs and not (spectrogram.is_floating_point() and spectrogram.dim() > 2 and spectrogram.shape[-1] == 2):
+        raise ValueError(
+            "spectrogram must be complex, as it is with power=None, or real pairs (..., freq, time, 2), "
+            + f"but got {spectrogram.dtype} of the shape {list(spectrogram.shape)}"
+        )
+    grid = spectrogram[..., 0] if is_pairs else spectrogram
+    check_bins("spectrogram", grid, n_bins, f"for n_fft={n_fft}")
+    check_length("spectrogram", grid.shape[-1], 1, "frames")
 
     window = table_for("spectrogram", spectrogram, "window", window)
-    bins = widen(spectrogram)[..., : n_fft // 2 + 1, :]
+    bins = widen(spectrogram) if onesided else widen(spectrogram).narrow(grid.dim() - 2, 0, n_fft // 2 + 1)
     edge = choose_edges(n_fft, hop_length, center, pad_mode, padding).width
-    lengths = item_lengths("spectrogram", spectrogram, lengths, 2)
+    lengths = item_lengths("spectrogram", grid, lengths, 2)
     if length is None:
         waveform = istft(bins, window, n_fft, hop_length, edge, None, lengths)
     else:
         check_integer("length", length, 0)
-        waveform = istft(bins, window, n_fft, hop_length, edge, pad + length, lengths)[..., pad:]
+        waveform = excerpt(istft(bins, window, n_fft, hop_length, edge, pad + length, lengths), pad, length)
     normalizer = _normalizer(window, n_fft, normalized)
     return restore(waveform if normalizer is None else waveform * normalizer, spectrogram)

@@ -6,7 +6,7 @@ from torch import Tensor
 from sonograd._core import padded, safe
 from sonograd._core.checks import check_choice, check_integer, check_length, check_non_negative, check_waveform
 from sonograd._core.convolution import next_power_of_2
-from sonograd._core.framing import fit_length
+from sonograd._core.framing import excerpt, fit_length
 from sonograd._core.precision import widen
 from sonograd.functional import amplitude_to_DB, preemphasis
 from sonograd.functional._lengths import as_lengths, item_lengths
@@ -33,7 +33,7 @@ class WhisperMel(_WholeHops):
 
     def forward(self, waveform: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Transform ``(..., time)`` into ``(..., n_mels, time)``, for a padded batch up to each item's ``lengths``."""
-        bands = self._bands(waveform, lengths)[..., : waveform.shape[-1] // self.hop_length]
+        bands = excerpt(self._bands(waveform, lengths), 0, waveform.shape[-1] // self.hop_length)
         n_frames, bels = self._frames(waveform, lengths), None if self.top_db is None else self.top_db / 10
         logs = amplitude_to_DB(bands, 1.0, self._log_guard.floor, 0.0, top_db=bels, per_item=True, lengths=n_frames)
         return padded.keep((logs + 4) / 4, n_frames)
@@ -80,7 +80,7 @@ class NeMoMel(_WholeHops):
         shifted = logs - (logs[..., :1] if self.normalize == "per_feature" else logs[..., :1, :1])
         centred = shifted - mean(shifted)
         count = (
-            logs.new_full([], logs.shape[-1])
+            logs.new_zeros([]) + logs.shape[-1]
             if n_frames is None
             else padded.spread(n_frames, logs.dim()).to(logs.dtype)
         )
@@ -99,10 +99,10 @@ class NeMoMel(_WholeHops):
         samples = preemphasis(padded.keep(samples, lengths), self.preemphasis)
         logs = self._log_bands(samples, lengths)
         step, width = max(self.pad_to, 1), logs.shape[-1]
-        logs = logs[..., : waveform.shape[-1] // self.hop_length]
+        logs = excerpt(logs, 0, waveform.shape[-1] // self.hop_length)
         if self.normalize is not None:
             logs = self._normalized(logs, n_frames)
-        return fit_length(padded.keep(logs, n_frames), -(-width // step) * step)
+        return fit_length(padded.keep(logs, n_frames), (width + step - 1) // step * step)
 
 
 def nemo_mel(

@@ -188,7 +188,7 @@ class InverseSpectrogram(FramedModule):
     def forward(self, spectrogram: Tensor, length: int | None = None, lengths: Tensor | None = None) -> Tensor:
         """Transform complex ``(..., freq, time)`` into ``(..., time)``, of ``length`` samples if that is given.
 
-        ``lengths`` are the frames of each item of a padded batch.
+        Real pairs ``(..., freq, time, 2)`` will do too. ``lengths`` are the frames of each item of a padded batch.
         """
         return inverse_spectrogram(
             spectrogram,

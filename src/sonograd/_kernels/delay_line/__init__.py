@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from sonograd._core.graphs import require_fixed
 from sonograd._kernels import dispatch
 from sonograd._kernels.delay_line.reference import delay_line_reference
 
@@ -38,6 +39,7 @@ class _Fused(torch.autograd.Function):
 
 def delay_line(signal: Tensor, lags: Tensor, weights: Tensor, feedback: float, reach: int) -> Tensor:
     """``delay_line_reference``, by the fastest route."""
+    require_fixed("a delay line", [signal.shape[-1]])
     if not torch.jit.is_scripting():  # noqa: SIM102
         if dispatch.use_cpu_kernel(_NAME, signal):
             readings: Tensor = _Fused.apply(dispatch.savable(signal), lags, weights, float(feedback), reach)

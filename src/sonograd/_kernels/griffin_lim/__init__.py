@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sonograd._core.framing import as_rows, fit_length
+from sonograd._core.framing import as_rows
 from sonograd._core.stft import inverse_gain
 from sonograd._kernels import dispatch, fft_plan
 from sonograd._kernels.griffin_lim.reference import Settings, advance, iterate_reference, look_ahead, pull
@@ -35,7 +35,7 @@ dispatch.define(_NAME, f"projection_backward(Tensor upstream, {_ARGUMENTS}) -> (
 
 def _gain(signal: Tensor, magnitude: Tensor, window: Tensor, settings: Settings) -> Tensor:
     n_fft, length = settings.n_fft, signal.shape[1]
-    return fit_length(inverse_gain(window, n_fft, settings.hop_length, magnitude.shape[1], n_fft // 2, length), length)
+    return inverse_gain(window, n_fft, settings.hop_length, magnitude, n_fft // 2, length)
 
 
 class _Fused(torch.autograd.Function):

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from sonograd._core.framing import fit_length
-from sonograd._core.graphs import constant
+from sonograd._core.graphs import constant, require_fixed
 from sonograd._kernels import dispatch
 from sonograd._kernels.iir.reference import iir_reference
 
@@ -60,6 +60,7 @@ def _is_served(signal: Tensor, b: Tensor, a: Tensor) -> bool:
 
 def iir(signal: Tensor, b: Tensor, a: Tensor) -> Tensor:
     """Filter ``(batch, filter, time)`` with coefficients ``(filter, order + 1)``, by the fastest route."""
+    require_fixed("a recursive filter", [signal.shape[-1]])
     size = max(a.shape[1], 3)
     b, a = fit_length(b / a[:, :1], size), fit_length(a / a[:, :1], size)
     if not torch.jit.is_scripting():  # noqa: SIM102

@@ -8,7 +8,8 @@ to TF32 nor left to choose an algorithm with atomics.
 import torch
 from torch import Tensor
 
-from sonograd._core.framing import fit_length, pad, take
+from sonograd._core.framing import excerpt, fit_length, pad, take, unfold
+from sonograd._core.graphs import is_exported
 from sonograd._core.precision import matmul
 
 
@@ -50,8 +51,34 @@ def densified(kernel: Tensor, n_in: int) -> Tensor:
     return kernel.new_zeros([n_out, n_in + n_taps]).scatter(1, columns, kernel)[:, None]
 
 
+def _interpolate_exported(signal: Tensor, kernel: Tensor, n_in: int, n_out: int, length: int) -> Tensor:
+    """The blocks of a period, in steps that are the same for any length. Where it can, a period is a single block."""
+    n_phases, n_taps = int(kernel.shape[0]), int(kernel.shape[1])
+    repeats = max(min(32 // n_out, 1024 // n_in), 1)
+    n_in, n_out = repeats * n_in, repeats * n_out
+    run = n_out if n_in * n_out <= 1 << 18 else min(n_out, 64)
+    n_blocks, span = (n_out + run - 1) // run, run * n_in // n_out + 1 + n_taps
+    outputs = torch.arange(n_blocks * run, device=kernel.device)
+    starts = (outputs * n_in // n_out).view(n_blocks, run, 1)
+    columns = starts - starts[:, :1] + torch.arange(n_taps, device=kernel.device)
+    weights = take(kernel, 0, outputs % n_phases).view(n_blocks, run, n_taps)
+    blocks = kernel.new_zeros([n_blocks, run, span]).scatter(2, columns, weights).transpose(1, 2)
+
+    size, lead = (n_blocks - 1) * run * n_in // n_out + span, n_taps // 2 - 1
+    n_periods = signal.shape[1] // n_in + 2  # one to spare, since PyTorch treats a size of 1 as a case of its own
+    line = pad(signal, lead, (n_periods - 1) * n_in + size - lead - signal.shape[1], "constant")
+    periods = unfold(line, size, n_in)
+    if n_blocks == 1:
+        return fit_length(matmul(periods, blocks[0]).flatten(1), length)
+    inputs = take(periods, 2, (starts[:, 0] + torch.arange(span, device=kernel.device)).flatten())
+    products = matmul(torch.unflatten(inputs, 2, [n_blocks, span]).transpose(1, 2), blocks)
+    return fit_length(fit_length(products.transpose(1, 2).flatten(2), n_out).flatten(1), length)
+
+
 def interpolate_reference(signal: Tensor, kernel: Tensor, n_in: int, n_out: int, length: int) -> Tensor:
     """The first ``length`` outputs for ``(row, time)``."""
+    if is_exported():
+        return _interpolate_exported(signal, kernel, n_in, n_out, length)
     if signal.numel() == 0:
         return fit_length(signal, length)
     n_rows, n_phases, n_taps = signal.shape[0], kernel.shape[0], kernel.shape[1]
@@ -91,7 +118,10 @@ def interpolate_reference(signal: Tensor, kernel: Tensor, n_in: int, n_out: int,
 
 def interpolate_dense(signal: Tensor, kernel: Tensor, n_in: int, length: int) -> Tensor:
     """The same for a kernel in torchaudio's layout, ``(n_out, 1, n_in + 2 * width)``, which is a single block."""
-    width = (kernel.shape[2] - n_in) // 2
-    periods = pad(signal, width, width + n_in, "constant").unfold(1, kernel.shape[2], n_in)
-    products = matmul(kernel[:, 0], periods.reshape(-1, kernel.shape[2]).T).T
-    return products.reshape(signal.shape[0], periods.shape[1] * kernel.shape[0]).narrow(1, 0, length)
+    n_out, size = int(kernel.shape[0]), int(kernel.shape[2])
+    periods = unfold(pad(signal, (size - n_in) // 2, (size + n_in) // 2, "constant"), size, n_in)
+    if n_out >= 8 or is_exported():
+        products = matmul(periods, kernel[:, 0].T)
+    else:  # BLAS is slow at a product of few columns, and fast at one of few rows
+        products = matmul(kernel[:, 0], periods.reshape(-1, size).T).T
+    return excerpt(products.reshape(signal.shape[0], periods.shape[1] * n_out), 0, length)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from sonograd._core.checks import check_integer, check_number, check_positive, check_range, check_real, check_tensor
+from sonograd._core.graphs import precomputed
 from sonograd._core.precision import widen, widest_dtype
 from sonograd._core.tables import placed
 from sonograd._design.mel import triangles
@@ -129,6 +130,7 @@ def vtln_warp_mel_freq(
     return mel_scale(vtln_warp_freq(vtln_low_cutoff, vtln_high_cutoff, low_freq, high_freq, vtln_warp_factor, hz))
 
 
+@precomputed
 def design_bank(bands: Bands, n_fft: int, sample_frequency: float, device: torch.device) -> tuple[Tensor, Tensor]:
     """The weights ``(n_fft // 2 + 1, band)``, and the corners in mels. A function needs them on every call."""
     nyquist, dtype = sample_frequency / 2, widest_dtype(device)

@@ -17,7 +17,8 @@ from sonograd._core.checks import (
     check_waveform,
 )
 from sonograd._core.convolution import next_power_of_2
-from sonograd._core.framing import emphasise, fit_length, pad, without_mean
+from sonograd._core.framing import emphasise, fit_length, pad, unfold, without_mean
+from sonograd._core.graphs import is_for_onnx, precomputed
 from sonograd._core.precision import widen, widest_dtype
 
 
@@ -111,18 +112,19 @@ def extend(samples: Tensor, sizes: Sizes, lengths: Tensor | None) -> Tensor:
 
 def cut_frames(samples: Tensor, sizes: Sizes, steps: Conditioning, lengths: Tensor | None) -> Tensor:
     """The frames ``(..., frame, sample)``, dithered and freed of their means."""
-    if samples.shape[-1] < least_length(sizes):
+    if not is_for_onnx() and samples.shape[-1] < least_length(sizes):
         frames = fit_length(samples, sizes.frame)[..., None, :][..., :0, :]
     else:
-        frames = extend(samples, sizes, lengths).unfold(-1, sizes.frame, sizes.hop)
+        frames = unfold(extend(samples, sizes, lengths), sizes.frame, sizes.hop)
     if steps.dither != 0:
         frames = frames + steps.dither * torch.randn(frames.shape, dtype=frames.dtype, device=frames.device)
     return without_mean(frames) if steps.remove_dc_offset else frames
 
 
-def design_window(samples: Tensor, sizes: Sizes, steps: Conditioning) -> Tensor:
-    """The window for these samples. All of Kaldi's are symmetric, and are polynomials or powers of Hann's."""
-    hann = torch.hann_window(sizes.frame, False, dtype=widest_dtype(samples.device), device=samples.device)
+@precomputed
+def design_window(sizes: Sizes, steps: Conditioning, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """All of Kaldi's windows are symmetric, and are polynomials or powers of Hann's."""
+    hann = torch.hann_window(sizes.frame, False, dtype=widest_dtype(device), device=device)
     if steps.window_type == "povey":
         window = hann**0.85
     elif steps.window_type == "hamming":
@@ -131,12 +133,12 @@ def design_window(samples: Tensor, sizes: Sizes, steps: Conditioning) -> Tensor:
         window = hann - (4 - 8 * steps.blackman_coeff) * hann * (1 - hann)
     else:
         window = hann if steps.window_type == "hanning" else torch.ones_like(hann)
-    return window.to(samples.dtype)
+    return window.to(dtype)
 
 
 def shape_frames(frames: Tensor, sizes: Sizes, steps: Conditioning) -> Tensor:
     """The frames, pre-emphasised and windowed."""
-    return emphasise(frames, steps.preemphasis_coefficient) * design_window(frames, sizes, steps)
+    return emphasise(frames, steps.preemphasis_coefficient) * design_window(sizes, steps, frames.dtype, frames.device)
 
 
 def floored_log(x: Tensor) -> Tensor:

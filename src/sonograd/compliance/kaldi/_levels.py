@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from sonograd._core import padded, safe
+from sonograd._core import dft, padded, safe
 from sonograd._core.framing import as_rows, fit_length
 from sonograd._core.precision import matmul
 from sonograd._core.stft import Edges, fft
@@ -27,11 +27,9 @@ def _try_fused(
     """The levels, or ``None`` if no kernel serves them. Dither is drawn for each frame, so the frames must be made."""
     cleaning = Cleaning(steps.remove_dc_offset, steps.preemphasis_coefficient)
     analysis = Analysis(sizes.n_fft, sizes.hop, Edges(0), use_power, cleaning=cleaning)
-    if (
-        steps.dither != 0
-        or samples.shape[-1] < least_length(sizes)
-        or not serves_frames(samples, sizes.frame, analysis)
-    ):
+    if steps.dither != 0 or not serves_frames(samples, sizes.frame, analysis):
+        return None
+    if samples.shape[-1] < least_length(sizes):
         return None
     if lengths is None:
         ends = None
@@ -40,8 +38,16 @@ def _try_fused(
     if bank is None:
         bank = torch.eye(sizes.n_fft // 2 + 1, dtype=samples.dtype, device=samples.device)
     signal = samples if sizes.snip_edges else extend(samples, sizes, lengths)
-    levels = fused_bands(as_rows(signal), design_window(samples, sizes, steps), bank, analysis, ends)
+    window = design_window(sizes, steps, samples.dtype, samples.device)
+    levels = fused_bands(as_rows(signal), window, bank, analysis, ends)
     return levels.view(*samples.shape[:-1], *levels.shape[1:])
+
+
+def _bin_levels(frames: Tensor, sizes: Sizes, exponent: float) -> Tensor:
+    if dft.should_multiply(sizes.n_fft):
+        real, imag = dft.transform(frames, frames.new_ones(sizes.frame), sizes.n_fft, 0, True)
+        return safe.magnitude_of_parts(real, imag, exponent)
+    return safe.magnitude(fft(fit_length(frames, sizes.n_fft)), exponent)
 
 
 def analyse(
@@ -66,7 +72,7 @@ def analyse(
     frames = cut_frames(samples, sizes, steps, lengths)
     shaped = shape_frames(frames, sizes, steps) if levels is None or not steps.raw_energy else frames
     if levels is None:
-        levels = safe.magnitude(fft(fit_length(shaped, sizes.n_fft)), 2.0 if use_power else 1.0)
+        levels = _bin_levels(shaped, sizes, 2.0 if use_power else 1.0)
         if bank is not None:
             levels = matmul(levels, bank)
     return levels, None if energy_floor is None else log_energy(frames if steps.raw_energy else shaped, energy_floor)
