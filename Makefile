@@ -19,6 +19,7 @@ demo: $(INSTALLED)
 	$(BIN)/sonograd demo $(ARGS)
 
 bench: $(INSTALLED)
+	-$(BIN)/python -m pip install --quiet --editable ".[bench]"
 	$(BIN)/python -m benchmarks $(ARGS)
 
 $(INSTALLED): pyproject.toml

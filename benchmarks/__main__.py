@@ -3,11 +3,13 @@
 import argparse
 import re
 import warnings
+from importlib.util import find_spec
 
 import torch
 
 from benchmarks.measure import differences, median_seconds, peak_bytes
-from benchmarks.workloads import Workload, workloads
+from benchmarks.workload import Workload
+from benchmarks.workloads import workloads
 
 _COLUMNS = (
     "Work",
@@ -20,8 +22,12 @@ _COLUMNS = (
     "Ours, MiB",
     "Peer, MiB",
     "Differences",
+    "Other peers",
 )
-_WIDTHS = (58, 7, 10, 8, 8, 5, 6, 9, 9, 12)
+_WIDTHS = (58, 7, 10, 8, 8, 5, 6, 9, 9, 12, 16)
+
+#: Rivals need only do the same work. julius, for one, scales its filter to a gain of exactly 1.
+_RIVAL_TOLERANCE = 1e-2
 
 
 def _print_row(*cells: object) -> None:
@@ -29,24 +35,30 @@ def _print_row(*cells: object) -> None:
 
 
 def _compare(workload: Workload, device: torch.device, budget: float) -> bool:
-    """Print a row, and say whether the results agree."""
+    """Print a row against the fastest peer, and say whether the results agree."""
     steps = workload.steps(device)
+    ours = steps["sonograd"]
     # In float32, auraloss's own sums over a large batch drift by more than the tolerance.
-    truth = workload.steps(device, widen=True)[1] if workload.is_loss else steps[1]
-    gaps = differences(steps[0], truth)[: len(workload.tolerances)]
+    truth = (workload.steps(device, widen=True) if workload.is_loss else steps)[workload.peer]
+    gaps = differences(ours, truth)[: len(workload.tolerances)]
     agree = all(gap <= tolerance for gap, tolerance in zip(gaps, workload.tolerances, strict=False))
-    ours, theirs = median_seconds(steps, device, budget)
-    (floor,) = median_seconds([workload.floor(device, steps[0]())], device, budget / 10)
+    agree &= all(max(differences(ours, steps[name])) <= _RIVAL_TOLERANCE for name in steps.keys() & workload.rivals)
+
+    times = dict(zip(steps, median_seconds(list(steps.values()), device, budget), strict=True))
+    own_time = times.pop("sonograd")
+    fastest, *others = sorted(times, key=times.get)
+    (floor,) = median_seconds([workload.floor(device, ours())], device, budget / 10)
     _print_row(
         str(workload),
         torch.get_num_threads(),
-        workload.peer,
-        f"{1e3 * ours:.2f}",
-        f"{1e3 * theirs:.2f}",
-        f"{theirs / ours:.1f}",
-        f"{ours / floor:.1f}",
-        *(f"{peak_bytes(step, device) / 2**20:.0f}" for step in steps),
+        fastest,
+        f"{1e3 * own_time:.2f}",
+        f"{1e3 * times[fastest]:.2f}",
+        f"{times[fastest] / own_time:.1f}",
+        f"{own_time / floor:.1f}",
+        *(f"{peak_bytes(step, device) / 2**20:.0f}" for step in (ours, steps[fastest])),
         ", ".join(f"{gap:.0e}" for gap in gaps) + ("" if agree else " TOO LARGE"),
+        ", ".join(f"{name} {times[name] / own_time:.1f}" for name in others),
     )
     return agree
 
@@ -62,6 +74,9 @@ def main() -> int:
 
     hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else torch.backends.cpu.get_cpu_capability()
     print(f"torch {torch.__version__} on {device} ({hardware}), float32, forward and backward unless stated\n")
+    missing = {name for workload in workloads(device) for name in workload.rivals if not find_spec(name)}
+    if missing:
+        print(f"These peers are not installed: {', '.join(sorted(missing))}\n")
     _print_row(*_COLUMNS)
     _print_row(*("-" * width for width in _WIDTHS))
     verdicts = []

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.workloads import Step
+from benchmarks.workload import Step
 
 _LEAST_ROUNDS = 5
 

@@ -1,98 +1,22 @@
-"""What is timed. Each workload makes the same call in sonograd and in a peer."""
+"""What is timed."""
 
-import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from functools import partial
 from importlib import import_module
-from operator import attrgetter
+from types import ModuleType
 
 import torch
 from torch import Tensor
 
 import sonograd
-
-Step = Callable[[], list[Tensor]]
+from benchmarks.workload import Workload
 
 SIZES = {"n_fft": 1024, "hop_length": 256}
 STFT = ((1024, 256),)
 
 
-def _clip(noise: Tensor) -> list[Tensor]:
-    return [noise]
-
-
-@dataclass(frozen=True)
-class Workload:
-    title: str
-    #: A class or function, such as ``transforms.Spectrogram``.
-    name: str
-    #: The shape of the noise that the inputs are made from.
-    shape: tuple[int, ...]
-    options: dict[str, object] = field(default_factory=dict)
-    backward: bool = True
-    #: How far the result, and then the gradient, may be from the peer's; see ``measure.differences``.
-    tolerances: tuple[float, ...] = (1e-4, 1e-4)
-    #: The tensor arguments, given the noise. The first one gets the gradient.
-    inputs: Callable[[Tensor], list[Tensor]] = _clip
-
-    #: The size and hop of each STFT, or its inverse or adjoint, that no method could do without.
-    stfts: tuple[tuple[int, int], ...] = ()
-    #: Makes the peer's call, given the device, if the peer has none of that name.
-    formula: Callable[[torch.device], Callable[..., Tensor]] | None = None
-
-    @property
-    def is_loss(self) -> bool:
-        return self.name.startswith("losses.")
-
-    @property
-    def peer(self) -> str:
-        return "torch.stft" if self.formula else "auraloss" if self.is_loss else "torchaudio"
-
-    def __str__(self) -> str:
-        size = " x ".join(f"{size:,}" for size in self.shape)
-        return f"{self.title}, {size}" + ("" if self.backward else ", forward only")
-
-    def floor(self, device: torch.device, results: list[Tensor]) -> Step:
-        """The least that the work could be: PyTorch's bare FFTs, or else moving the bytes of inputs and results."""
-        if self.stfts:
-            frames = {
-                sizes: torch.randn(math.prod(self.shape) // sizes[1], sizes[0], device=device) for sizes in self.stfts
-            }
-            return lambda: [torch.fft.rfft(frames[sizes])[:0].clone() for sizes in self.stfts]
-        n_bytes = sum(x.nbytes for x in (*self.inputs(torch.zeros(self.shape)), *results))
-        source, target = torch.zeros(2, n_bytes // 2, dtype=torch.uint8, device=device)
-        return lambda: [target.copy_(source)]
-
-    def steps(self, device: torch.device, widen: bool = False) -> tuple[Step, Step]:
-        """Ours and the peer's, in float64 if ``widen`` is set."""
-        torch.manual_seed(0)
-        first, *others = (
-            x.to(device).double() if widen else x.to(device) for x in self.inputs(0.1 * torch.randn(self.shape))
-        )
-        first.requires_grad_(self.backward)
-
-        def find(library: str, name: str) -> Callable[..., Tensor]:
-            found = attrgetter(name)(import_module(library))
-            makes_module = isinstance(found, type) or name.startswith("presets.")
-            return found(**self.options).to(device) if makes_module else partial(found, **self.options)
-
-        def step_of(call: Callable[..., Tensor]) -> Step:
-            def step() -> list[Tensor]:
-                result = call(first, *others)
-                if not self.backward:
-                    return [result[-1] if isinstance(result, tuple) else result]
-                return [result.detach(), *torch.autograd.grad(result, first, result.detach())]
-
-            return step
-
-        theirs = self.formula(device) if self.formula else find(self.peer, self.name.replace("losses.", "freq."))
-        return step_of(find("sonograd", self.name)), step_of(theirs)
-
-
 def _loss(title: str, batch: int, length: int, *sizes: int) -> Workload:
     def pair(noise: Tensor) -> list[Tensor]:
-        return [noise[:, None], 0.1 * torch.randn(batch, 1, length)]
+        return [noise[:, None], 0.1 * torch.randn_like(noise)[:, None]]
 
     options = {"fft_sizes": sizes, "hop_sizes": [size // 4 for size in sizes], "win_lengths": sizes} if sizes else {}
     name = "losses.MultiResolutionSTFTLoss"
@@ -132,9 +56,17 @@ def _losses(scale: int) -> Iterator[Workload]:
     yield _named("presets.dac_mel_loss", (16, 44100), {"sample_rate": 44100}, tolerances=(1e-5, 1e-3), **traits)
 
 
-def _spectral(scale: int) -> Iterator[Workload]:
+def _spectral(scale: int, device: torch.device) -> Iterator[Workload]:
     def spectrogram(power: float | None) -> Callable[[Tensor], list[Tensor]]:
         return lambda noise: [sonograd.transforms.Spectrogram(**SIZES, power=power)(noise)]
+
+    def mel_of(shape: tuple[int, int], options: dict[str, object], backward: bool) -> Workload:
+        sizes = options["n_fft"], options["hop_length"]
+        title = f"Mel {sizes[0]}/{sizes[1]}/{options['n_mels']}" + (", power 1" if "power" in options else "")
+        traits = {"backward": backward, "stfts": (1 + backward) * (sizes,)}
+        if device.type == "cuda" and not backward:
+            traits["rivals"] = {"flashmel": lambda flashmel: flashmel.MelSpectrogram(**options)}
+        return _named("transforms.MelSpectrogram", shape, options, title, **traits)
 
     clips, mel = (8 * scale, 220500), {**SIZES, "sample_rate": 22050, "n_mels": 80}
     yield _named("transforms.Spectrogram", clips, SIZES, stfts=2 * STFT)
@@ -142,39 +74,32 @@ def _spectral(scale: int) -> Iterator[Workload]:
     # torchaudio adds up phase in float32.
     stretch = {"hop_length": 256, "n_freq": 513, "fixed_rate": 1.25}
     yield _named("transforms.TimeStretch", clips, stretch, tolerances=(1e-2,), inputs=spectrogram(None))
-    for backward in (False, True):
-        yield _named(
-            "transforms.MelSpectrogram", clips, mel, "Mel 1024/256/80", backward=backward, stfts=(1 + backward) * STFT
-        )
-    whisper = {"n_fft": 400, "hop_length": 160, "n_mels": 128}
-    yield _named(
-        "transforms.MelSpectrogram",
-        (8 * scale, 480000),
-        whisper,
-        "Mel 400/160/128",
-        backward=False,
-        stfts=((400, 160),),
-    )
-    wide = {"sample_rate": 48000, "n_fft": 1920, "hop_length": 480, "power": 1.0}
-    yield _named(
-        "transforms.MelSpectrogram", (1, 2880000 * scale), wide, "Mel 1920/480/128, power 1", stfts=2 * ((1920, 480),)
-    )
+    yield from (mel_of(clips, mel, backward) for backward in (False, True))
+    yield mel_of((8 * scale, 480000), {"n_fft": 400, "hop_length": 160, "n_mels": 128}, backward=False)
+    wide = {"sample_rate": 48000, "n_fft": 1920, "hop_length": 480, "n_mels": 128, "power": 1.0}
+    yield mel_of((1, 2880000 * scale), wide, backward=True)
+    yield _named("transforms.MFCC", clips, {"melkwargs": {**SIZES, "n_mels": 80}}, stfts=2 * STFT)
     for backward in (False, True):
         # After 32 iterations, rounding has grown in the waveform, and rules the gradient.
         traits = {"backward": backward, "tolerances": (1e-3,), "inputs": spectrogram(2.0)}
         yield _named("transforms.GriffinLim", (2 * scale, 110250), SIZES, stfts=64 * (1 + backward) * STFT, **traits)
-    yield _named(
-        "compliance.kaldi.fbank", (1, 160000), {"num_mel_bins": 80}, "Kaldi fbank", backward=False, stfts=((512, 160),)
-    )
+    for backward in (False, True):
+        traits = {"backward": backward, "stfts": (1 + backward) * ((512, 160),)}
+        yield _named("compliance.kaldi.fbank", (1, 480000), {"num_mel_bins": 80}, "Kaldi fbank", **traits)
     yield _named("transforms.SlidingWindowCmn", (3000, 80), {}, backward=False)
     title = "SlidingWindowCmn, norm_vars"
     yield _named("transforms.SlidingWindowCmn", (3000, 80), {"norm_vars": True}, title, backward=False)
 
 
-def _waveforms(scale: int) -> Iterator[Workload]:
+def _waveforms(scale: int, device: torch.device) -> Iterator[Workload]:
     def resample(orig_freq: int, new_freq: int, shape: tuple[int, int], backward: bool) -> Workload:
         options, title = {"orig_freq": orig_freq, "new_freq": new_freq}, f"Resample {orig_freq} to {new_freq}"
-        return _named("transforms.Resample", shape, options, title, backward=backward)
+        rivals = {"julius": lambda julius: julius.ResampleFrac(orig_freq, new_freq, zeros=6, rolloff=0.99).to(device)}
+        return _named("transforms.Resample", shape, options, title, backward=backward, rivals=rivals)
+
+    def by_philtorch(philtorch: ModuleType) -> Callable[..., Tensor]:
+        lfilter = import_module(f"{philtorch.__name__}.lti").lfilter
+        return lambda waveform, a, b: lfilter(b, a[1:], waveform)
 
     def with_biquad(noise: Tensor) -> list[Tensor]:
         return [noise, torch.tensor([1.0, -1.1, 0.4]), torch.tensor([0.07, 0.14, 0.07])]
@@ -182,11 +107,10 @@ def _waveforms(scale: int) -> Iterator[Workload]:
     for orig_freq, new_freq in ((44100, 16000), (48000, 16000), (16000, 44100), (48000, 44100)):
         for backward in (False, True):
             yield resample(orig_freq, new_freq, (8 * scale, 10 * orig_freq), backward)
-    yield resample(44100, 16000, (1, 4410), backward=False)
-    for backward in (False, True):
-        yield _named(
-            "functional.lfilter", (16, 441000), {}, "lfilter of order 2", backward=backward, inputs=with_biquad
-        )
+    yield resample(44100, 16000, (1, 3528000 * scale), backward=True)
+    for shape, backward in (((16, 441000), False), ((16, 441000), True), ((1, 7056000), True)):
+        traits = {"backward": backward, "inputs": with_biquad, "rivals": {"philtorch": by_philtorch}}
+        yield _named("functional.lfilter", shape, {}, "lfilter of order 2", **traits)
     for n_taps in (31, 4000):
         traits = {"inputs": lambda noise, n_taps=n_taps: [noise, torch.randn(1, n_taps)]}
         yield _named("functional.fftconvolve", (8 * scale, 160000), {}, f"fftconvolve with {n_taps} taps", **traits)
@@ -215,4 +139,4 @@ def _labels() -> Iterator[Workload]:
 def workloads(device: torch.device) -> list[Workload]:
     """The workloads that suit ``device``."""
     scale = 1 if device.type == "cpu" else 8
-    return [*_losses(scale), *_spectral(scale), *_waveforms(scale), *_labels()]
+    return [*_losses(scale), *_spectral(scale, device), *_waveforms(scale, device), *_labels()]

@@ -1,0 +1,93 @@
+"""A workload makes the same call in sonograd and in its peers."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from operator import attrgetter
+from types import ModuleType
+
+import torch
+from torch import Tensor
+
+Step = Callable[[], list[Tensor]]
+
+
+def _clip(noise: Tensor) -> list[Tensor]:
+    return [noise]
+
+
+@dataclass(frozen=True)
+class Workload:
+    title: str
+    #: A class or function, such as ``transforms.Spectrogram``.
+    name: str
+    #: The shape of the noise that the inputs are made from.
+    shape: tuple[int, ...]
+    options: dict[str, object] = field(default_factory=dict)
+    backward: bool = True
+    #: How far the result, and then the gradient, may be from the peer's; see ``measure.differences``.
+    tolerances: tuple[float, ...] = (1e-4, 1e-4)
+    #: The tensor arguments, given the noise. The first one gets the gradient.
+    inputs: Callable[[Tensor], list[Tensor]] = _clip
+
+    #: The size and hop of each STFT, or its inverse or adjoint, that no method could do without.
+    stfts: tuple[tuple[int, int], ...] = ()
+    #: Makes the peer's call, given the device, if the peer has none of that name.
+    formula: Callable[[torch.device], Callable[..., Tensor]] | None = None
+    #: Further peers, by the name of their package. Each is given that, and makes its call. They need not be installed.
+    rivals: dict[str, Callable[[ModuleType], Callable[..., Tensor]]] = field(default_factory=dict)
+
+    @property
+    def is_loss(self) -> bool:
+        return self.name.startswith("losses.")
+
+    @property
+    def peer(self) -> str:
+        return "torch.stft" if self.formula else "auraloss" if self.is_loss else "torchaudio"
+
+    def __str__(self) -> str:
+        size = " x ".join(f"{size:,}" for size in self.shape)
+        return f"{self.title}, {size}" + ("" if self.backward else ", forward only")
+
+    def floor(self, device: torch.device, results: list[Tensor]) -> Step:
+        """The least that the work could be: PyTorch's bare FFTs, or else moving the bytes of inputs and results."""
+        if self.stfts:
+            frames = {
+                sizes: torch.randn(math.prod(self.shape) // sizes[1], sizes[0], device=device) for sizes in self.stfts
+            }
+            return lambda: [torch.fft.rfft(frames[sizes])[:0].clone() for sizes in self.stfts]
+        n_bytes = sum(x.nbytes for x in (*self.inputs(torch.zeros(self.shape)), *results))
+        source, target = torch.zeros(2, n_bytes // 2, dtype=torch.uint8, device=device)
+        return lambda: [target.copy_(source)]
+
+    def steps(self, device: torch.device, widen: bool = False) -> dict[str, Step]:
+        """Ours, the peer's and any rival's, by name, and in float64 if ``widen`` is set."""
+        torch.manual_seed(0)
+        first, *others = (
+            x.to(device).double() if widen else x.to(device) for x in self.inputs(0.1 * torch.randn(self.shape))
+        )
+        first.requires_grad_(self.backward)
+
+        def find(library: str, name: str) -> Callable[..., Tensor]:
+            found = attrgetter(name)(import_module(library))
+            makes_module = isinstance(found, type) or name.startswith("presets.")
+            return found(**self.options).to(device) if makes_module else partial(found, **self.options)
+
+        def step_of(call: Callable[..., Tensor]) -> Step:
+            def step() -> list[Tensor]:
+                result = call(first, *others)
+                if isinstance(result, tuple):
+                    result = next(x for x in result if x.is_floating_point())
+                if not self.backward:
+                    return [result]
+                return [result.detach(), *torch.autograd.grad(result, first, result.detach())]
+
+            return step
+
+        theirs = self.formula(device) if self.formula else find(self.peer, self.name.replace("losses.", "freq."))
+        calls = {"sonograd": find("sonograd", self.name), self.peer: theirs}
+        calls |= {name: make(import_module(name)) for name, make in self.rivals.items() if find_spec(name)}
+        return {name: step_of(call) for name, call in calls.items()}
