@@ -20,7 +20,7 @@ def blamed_on_user(prefix: str = "") -> Iterator[None]:
     """Turn whatever goes wrong with something that the user named into a :class:`UsageError`."""
     try:
         yield
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise UsageError(prefix + first_line(error)) from error
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.autograd.gradcheck import GradcheckError, gradcheck, gradgradcheck
 
-from sonograd.testing._isolation import is_inexact, isolated, map_leaves, replayable_draws, tensors_in, widened
+from sonograd.testing._isolation import as_arguments, is_inexact, isolated, map_leaves, replayable_draws, tensors_in, widened
 
 
 class _WrongDerivative(AssertionError, GradcheckError):
@@ -41,10 +41,8 @@ def assert_grad(
     Example:
         >>> assert_grad(sonograd.transforms.Spectrogram(n_fft=8, power=1.0), torch.randn(2, 20))
     """
-    if not isinstance(inputs, (Tensor, list, tuple)):
-        raise TypeError(f"inputs must be a tensor, or a list or tuple of arguments, but got {type(inputs).__name__}")
+    arguments = as_arguments(inputs)
     with torch.inference_mode(False), torch.enable_grad(), replayable_draws() as rewind:
-        arguments = [inputs] if isinstance(inputs, Tensor) else list(inputs)
         variables = tuple(widened(x).requires_grad_() for x in tensors_in(arguments) if is_inexact(x))
         if not variables:
             raise ValueError("inputs must hold a floating-point or complex tensor, but there is none to differentiate")

@@ -4,13 +4,24 @@ import copy
 import inspect
 import random
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
+
+from sonograd.testing._holdings import copied, held
+
+T = TypeVar("T")
+
+
+def as_arguments(inputs: Tensor | Sequence[Any]) -> list[Any]:
+    """The positional arguments that ``inputs`` stands for."""
+    if not isinstance(inputs, (Tensor, list, tuple)):
+        raise TypeError(f"inputs must be a tensor, or a list or tuple of arguments, but got {type(inputs).__name__}")
+    return [inputs] if isinstance(inputs, Tensor) else list(inputs)
 
 
 def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
@@ -46,15 +57,15 @@ def widened(x: Tensor) -> Tensor:
     return x.detach().to(dtype, copy=True, memory_format=torch.contiguous_format)
 
 
-def _widened_module(module: nn.Module) -> nn.Module:
-    # .double() misses tensors that are plain attributes, and deepcopy refuses those that are part of a graph.
-    registered = {id(x) for x in (*module.parameters(), *module.buffers())}
-    loose = [x for part in module.modules() for x in tensors_in(vars(part)) if id(x) not in registered]
-    module = copy.deepcopy(module, {id(x): widened(x) for x in loose}).double()
-    for tensor in (*module.parameters(), *module.buffers()):
-        if tensor.is_complex():
+def widened_copy(value: T) -> T:
+    """A copy of a module, or of anything else that holds tensors, in double precision."""
+    value = copied(value)
+    for module in held(nn.Module, value, stop=lambda part: isinstance(part, nn.Module)).values():
+        module.double()
+    for tensor in held(Tensor, value).values():  # .double() misses plain attributes and complex tensors
+        if is_inexact(tensor) and torch.finfo(tensor.dtype).bits < 64:
             tensor.data = widened(tensor)
-    return module
+    return value
 
 
 def isolated(value: Any) -> Any:
@@ -62,7 +73,7 @@ def isolated(value: Any) -> Any:
     if isinstance(value, Tensor):
         return widened(value)
     if isinstance(value, nn.Module):
-        return _widened_module(value)
+        return widened_copy(value)
     if isinstance(value, (torch.Generator, random.Random)):
         return copy.deepcopy(value)
     if isinstance(value, partial):
@@ -94,3 +105,14 @@ def replayable_draws() -> Iterator[Callable[[], None]]:
         yield rewind
     finally:
         rewind()
+
+
+@contextmanager
+def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    """Set an attribute for a while."""
+    before = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)

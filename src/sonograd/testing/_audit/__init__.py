@@ -1,0 +1,109 @@
+"""The audit: a table of checks, each of which calls copies of its subject and yields the faults that it sees."""
+
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sonograd.testing._audit import batch, derivatives, device, finite, flow, purity
+from sonograd.testing._audit.report import CannotRun, Fault, Finding, Report, gist
+from sonograd.testing._audit.subject import Subject
+from sonograd.testing._isolation import as_arguments, replayable_draws
+
+CHECKS: dict[str, Callable[[Subject], Iterator[Fault]]] = {
+    "backward": flow.check_backward,
+    "detached": flow.check_detached,
+    "gradcheck": derivatives.check_first,
+    "gradgradcheck": derivatives.check_second,
+    "silence": finite.check_silence,
+    "determinism": purity.check_determinism,
+    "device": device.check_device,
+    "mutation": purity.check_mutation,
+    "batch": batch.check_batch,
+    "autocast": finite.check_autocast,
+}
+
+
+def _named(argument: str, names: Iterable[str]) -> set[str]:
+    chosen = {names} if isinstance(names, str) else set(names)
+    if unknown := chosen - CHECKS.keys():
+        raise ValueError(f"{argument} may name {', '.join(CHECKS)}, but got {', '.join(sorted(map(repr, unknown)))}")
+    return chosen
+
+
+@contextmanager
+def _plain_training() -> Iterator[None]:
+    """Eager autograd, whatever the caller has switched on, and no warnings: they would come once for every call."""
+    with ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings(action="ignore"))
+        stack.enter_context(torch.inference_mode(False))
+        stack.enter_context(torch.enable_grad())
+        stack.enter_context(torch.autograd.set_detect_anomaly(False))
+        stack.enter_context(torch.jit.optimized_execution(False))
+        if "torch._dynamo" in sys.modules:  # otherwise nothing is compiled, and importing it takes seconds
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        yield
+
+
+def audit(
+    fn_or_module: Callable[..., Any],
+    inputs: Tensor | Sequence[Any],
+    *,
+    kwargs: Mapping[str, Any] | None = None,
+    checks: Iterable[str] | None = None,
+    skip: Iterable[str] | None = None,
+) -> Report:
+    """Look for the faults that would otherwise show hours into training.
+
+    The checks are ``backward``, ``detached``, ``gradcheck``, ``gradgradcheck``, ``silence``, ``determinism``,
+    ``device``, ``mutation``, ``batch`` and ``autocast``. None needs a GPU. They call copies, so the module, the inputs
+    and the random state are left as they were.
+
+    Args:
+        fn_or_module: What to call. It may return a tensor, or tuples, lists, dicts and objects that hold some.
+        inputs: Its positional arguments, or a single tensor. Noise of a realistic size serves well, with two or more
+            items on the first axis and time on the last. Gradients are checked for each real or complex tensor among
+            them, whether or not it requires one, and for the parameters.
+        kwargs: Its keyword arguments. Tensors among them are never differentiated or silenced.
+        checks: The checks to run. The default is all.
+        skip: Checks to leave out.
+
+    Returns:
+        What was found, what passed, and what could not be checked.
+
+    Raises:
+        ValueError: A check is unknown or none is left, or the call fails even on the inputs as they are.
+
+    Example:
+        >>> def rms(waveform):
+        ...     return waveform.square().mean(-1).sqrt()
+        >>> [finding.check for finding in audit(rms, torch.randn(2, 16000)).findings]
+        ['silence']
+    """
+    if not callable(fn_or_module):
+        raise TypeError(f"fn_or_module must be callable, but got {type(fn_or_module).__name__}")
+    chosen = _named("checks", CHECKS if checks is None else checks) - _named("skip", skip or ())
+    if not chosen:
+        raise ValueError("checks and skip must leave a check to run, but there is none")
+
+    report = Report([], [], {})
+    with _plain_training(), replayable_draws() as rewind:
+        subject = Subject(fn_or_module, as_arguments(inputs), dict(kwargs or {}), rewind)
+        try:
+            subject.evaluate()
+        except Exception as error:
+            raise ValueError(f"cannot audit a call that fails on the inputs as they are: {gist(error)}") from error
+        for name in filter(chosen.__contains__, CHECKS):
+            try:
+                faults = dict.fromkeys(CHECKS[name](subject))
+            except Exception as error:  # the subject is anyone's code, called in ways that it may not expect
+                report.skipped[name] = str(error) if isinstance(error, CannotRun) else f"it raised {gist(error)}"
+            else:
+                report.findings.extend(Finding(name, *fault) for fault in faults)
+                if not faults:
+                    report.passed.append(name)
+    return report

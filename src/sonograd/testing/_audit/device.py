@@ -1,0 +1,182 @@
+"""``device``: after ``.to()``, no tensor on the CPU meets one on the device."""
+
+import traceback
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch._ops import OpOverload
+
+from sonograd.testing._audit.report import CannotRun, Fault, gist
+from sonograd.testing._audit.stand_in import DEVICE, Remote, stand_in
+from sonograd.testing._audit.subject import Call, Subject
+from sonograd.testing._audit.tracing import Tracer, memory, written
+from sonograd.testing._holdings import copied, held, holdings
+from sonograd.testing._isolation import is_inexact, replayable_draws, tensors_in
+from sonograd.testing._locations import current_line, raising_line
+
+#: Operators that take tensors from both sides: a copy, and those that read lengths on the host.
+_MIXING = ("copy_", "_pack_padded_sequence", "_ctc_loss", "_ctc_loss_backward", "_has_compatible_shallow_copy_type")
+#: Operators whose second argument, the indices, may stay on the CPU.
+_INDEXING = ("index", "index_put", "index_put_", "_index_put_impl_")
+#: Operators that do not take a number on the CPU, as elementwise ones do.
+_JOINING = ("stack", "cat")
+
+
+class _Source(NamedTuple):
+    """Where a tensor on the CPU comes from: an attribute, or else a line."""
+
+    path: str | None = None
+    line: str | None = None
+
+    def fault(self, use: str | None) -> Fault:
+        if self.path is not None:
+            return Fault(
+                f"{self.path} stays on the CPU after .to(), and would fail on a GPU. Hold it in an nn.Module with"
+                " register_buffer(), or in an nn.ParameterList or nn.ModuleList if it trains.",
+                use,
+            )
+        meeting = f" at {use}" if use and self.line not in (None, use) else ""
+        return Fault(
+            f"A tensor is made on the CPU, and would meet one on the GPU{meeting}. Make it with device=x.device, or once"
+            " as a buffer.",
+            self.line or use,
+        )
+
+
+def _strays(operator: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Tensor]:
+    """The arguments on the CPU that a GPU would refuse."""
+    name, tensors = operator.overloadpacket.__name__, tensors_in((args, kwargs))
+    if name in _MIXING or not any(isinstance(x, Remote) for x in tensors):
+        return []
+    if name in _INDEXING:
+        tensors = tensors_in((args[0], args[2:]))
+        if not isinstance(args[0], Remote):
+            return [args[0]]
+    strict = {id(x) for x in (tensors if name in _JOINING else written(operator, args, kwargs))}
+    return [x for x in tensors if not isinstance(x, Remote) and (x.dim() > 0 or id(x) in strict)]
+
+
+class _Meetings(Tracer):
+    """Follows the tensors on the CPU from their sources, and notes those that meet the device."""
+
+    def __init__(self, state: dict[str, Tensor]) -> None:
+        super().__init__()
+        #: The tensor is kept so that its memory is not used again.
+        self.sources = {memory(x): (_Source(path), x) for path, x in reversed(state.items()) if x.is_cpu}
+        self.faults: dict[_Source, Fault] = {}
+
+    def source(self, tensors: list[Tensor]) -> _Source | None:
+        """An attribute that ``tensors`` come from, or else the first line."""
+        known = [self.sources[memory(x)][0] for x in tensors if x.is_cpu and memory(x) in self.sources]
+        return min(known, key=lambda source: source.path is None, default=None)
+
+    def blame(self, tensors: list[Tensor], use: str | None) -> None:
+        """Note a fault for the source of ``tensors``."""
+        source = self.source(tensors) or _Source(line=use)
+        self.faults.setdefault(source, source.fault(use))
+
+    def run(self, operator: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        for stray in _strays(operator, args, kwargs):
+            self.blame([stray], current_line())
+        result = operator(*args, **kwargs)
+        if made := [x for x in tensors_in(result) if x.is_cpu and memory(x) not in self.sources]:
+            source = self.source([x for x in tensors_in((args, kwargs)) if x.dim()]) or _Source(line=current_line())
+            self.sources |= {memory(x): (source, x) for x in made}
+        return result
+
+
+def _moved(call: Call, device: torch.device) -> Call:
+    """``call``, after its user has moved all that can be: the arguments, and whatever has a ``to`` method."""
+
+    def is_movable(part: Any) -> bool:
+        return not isinstance(part, (Tensor, type)) and callable(getattr(type(part), "to", None))
+
+    tensors = list(call.arguments.values())
+    for _, part in holdings(call.parts, stop=is_movable):
+        if isinstance(part, partial):
+            tensors += tensors_in((part.args, part.keywords))
+    call = call.copy(partial(copied, replacing={id(x): x.to(device) for x in tensors}))
+    for _, part in holdings(call.parts, stop=is_movable):
+        if is_movable(part):
+            part.to(device)
+    return call
+
+
+def _copy_on_cpu(value: Any) -> Any:
+    value = copied(value)
+    for x in held(Tensor, value).values():
+        if not x.is_cpu:
+            x.data = x.data.cpu()
+    return value
+
+
+def _is_mismatch(error: Exception, device: torch.device) -> bool:
+    text = str(error).lower()
+    return device.type in text and "cpu" in text and not isinstance(error, (NotImplementedError, CannotRun))
+
+
+def _locals_on_cpu(error: Exception, is_known: Callable[[Tensor], object]) -> list[Tensor]:
+    """The likely cause of a refusal: the tensors on the CPU in the innermost frame that has some."""
+    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if tensors := [x for x in tensors_in(dict(frame.f_locals)) if x.dim() and is_known(x)]:
+            return tensors
+    return []
+
+
+def _on_stand_in(subject: Subject) -> list[Fault]:
+    call = subject.call.copy(_copy_on_cpu)
+    with stand_in():
+        call = _moved(call, DEVICE)
+        meetings = _Meetings({path: x for path, x in call.state.items() if not nn.parameter.is_lazy(x)})
+        try:
+            with meetings:
+                outputs = subject.evaluate(call)
+                if not meetings.faults and subject.training_error is None:
+                    call.backward(outputs)
+        except Exception as error:
+            # Some functions, torch.stft among them, compare devices before they reach an operator.
+            if "to numpy" in str(error):
+                cure = "Call .cpu() first and move the result back, or keep to PyTorch."
+                return [Fault(f"A tensor on a GPU cannot go to NumPy. {cure}", raising_line(error))]
+            if _is_mismatch(error, DEVICE):
+                meetings.blame(_locals_on_cpu(error, lambda x: meetings.source([x])), raising_line(error))
+            if not meetings.faults:
+                raise CannotRun(f"it does not run on the stand-in for a GPU ({gist(error)})") from error
+            return list(meetings.faults.values())
+    for name, y in outputs.items():
+        if y.is_cpu and y.dim() and is_inexact(y) and (source := meetings.source([y])) and source.line:
+            message = f"{name} is on the CPU when the inputs are on a GPU. Make it with device=x.device, or move it."
+            meetings.faults.setdefault(source, Fault(message, source.line))
+    return list(meetings.faults.values())
+
+
+def _on_gpu(subject: Subject) -> list[Fault]:
+    torch.cuda.init()
+    device = torch.device("cuda", torch.cuda.current_device())
+    try:
+        with replayable_draws():
+            subject.step(_moved(subject.call.copy(_copy_on_cpu), device))
+    except Exception as error:
+        # A generator cannot be moved, so its user would have made another.
+        if not _is_mismatch(error, device) or "generator" in str(error):
+            raise CannotRun(f"on the GPU it raised {gist(error)}") from error
+        cure = "Keep tables in buffers, and make new tensors with device=x.device."
+        return [Fault(f"On the GPU the call fails with {gist(error)}. {cure}", raising_line(error))]
+    return []
+
+
+def check_device(subject: Subject) -> Iterator[Fault]:
+    """The call runs on another device, once it and its arguments are moved there."""
+    if not subject.call.arguments and not subject.call.state:
+        raise CannotRun("there is no tensor to move")
+    # The stand-in comes first even beside a GPU, since it can tell where a tensor came from.
+    try:
+        faults = _on_stand_in(subject)
+    except CannotRun:
+        if not torch.cuda.is_available():
+            raise
+        faults = []
+    yield from faults or (_on_gpu(subject) if torch.cuda.is_available() else ())
