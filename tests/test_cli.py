@@ -1,5 +1,6 @@
 """The command line."""
 
+import json
 import math
 import re
 import sys
@@ -90,3 +91,90 @@ def test_doctor_says_why_a_kernel_fails(capsys, monkeypatch):
     monkeypatch.setitem(sys.modules, "sonograd._kernels.stft_loss.cpu", None)
     assert main(["doctor"]) == 1
     assert re.search(r"kernel, cpu +fails: import of", capsys.readouterr().out)
+
+
+FRONT_END = """
+import torch
+
+print("importing")
+
+
+class Level(torch.nn.Module):
+    def __init__(self, floor=0.0):
+        super().__init__()
+        self.floor = floor
+
+    def forward(self, x):
+        return (x.abs() + self.floor).log()
+
+
+def distance(estimate, target, power=1):
+    return (estimate - target).abs().pow(power).mean()
+
+
+def build(floor=1.0):
+    return Level(floor)
+
+
+level, rate = Level(1.0), 16000
+"""
+
+
+@pytest.fixture
+def front_end(tmp_path):
+    (tmp_path / "front_end.py").write_text(FRONT_END)
+    (tmp_path / "broken.py").write_text("raise SystemExit('no licence\\nfound')")
+    yield (tmp_path / "front_end.py").resolve()
+    sys.modules.pop("front_end", None)
+
+
+@pytest.mark.parametrize("source", ["front_end.py", "front_end"])
+def test_audit_reports_findings(source, front_end, capsys):
+    assert main(["audit", f"{source}:Level", "--shape", "2,100"]) == 1
+    assert f"silence at {front_end}:13" in capsys.readouterr().out
+    assert main(["audit", f"{source}:Level", "--shape", "2,100", "--json"]) == 1
+    assert [finding["check"] for finding in json.loads(capsys.readouterr().out)["findings"]] == ["silence"]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["front_end.py:Level", "--args", '{"floor": 1e-5}'],
+        ["front_end.py:Level", "--skip", "silence,autocast"],
+        ["front_end.py:Level", "--checks", "device"],
+        ["front_end.py:distance", "--args", '{"power": 2}', "--shape", "2,100"],
+        ["front_end.py:build"],
+        ["front_end.py:level"],
+        ["sonograd.transforms:Spectrogram", "--args", '{"n_fft": 32}'],
+        ["torch:tanh"],
+    ],
+    ids=" ".join,
+)
+def test_audit_passes_sound_code(arguments, front_end, capsys):
+    assert main(["audit", *arguments, "--shape", "2,100"]) == 0
+    assert capsys.readouterr().out.startswith("No findings.\nPassed: ")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["front_end.py"], "TARGET must be package.module:Name"),
+        (["missing.py:Level"], "cannot import 'missing.py': there is no such file"),
+        (["missing:Level"], "cannot import 'missing': No module named"),
+        (["broken.py:Level"], "cannot import 'broken.py': no licence"),
+        (["front_end.py:Missing"], "cannot find 'Missing' in 'front_end.py'"),
+        (["front_end.py:rate"], "'front_end.py:rate' must be callable"),
+        (["front_end.py:Level", "--args", '{"ceiling": 1}'], "cannot build 'front_end.py:Level': .*'ceiling'"),
+        (["front_end.py:Level", "--args", "{floor: 1}"], "--args: must be a JSON object"),
+        (["front_end.py:Level", "--args", "[1]"], "--args: must be a JSON object"),
+        (["front_end.py:Level", "--shape", "2x100"], "--shape: must be positive sizes"),
+        (["front_end.py:Level", "--shape", "2,0"], "--shape: must be positive sizes"),
+        (["front_end.py:Level", "--skip", "speed"], "skip may name backward"),
+        (["front_end.py:distance"], "fails on the inputs as they are: TypeError: .*'target'"),
+    ],
+)
+def test_a_wrong_audit_gets_one_line(arguments, message, front_end, capsys):
+    assert main(["audit", *arguments, "--shape", "2,100"]) == 2
+    output = capsys.readouterr()
+    (line,) = (output.out + output.err.removeprefix("importing\n")).splitlines()
+    assert re.search(message, line)

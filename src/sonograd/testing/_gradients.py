@@ -7,7 +7,15 @@ import torch
 from torch import Tensor
 from torch.autograd.gradcheck import GradcheckError, gradcheck, gradgradcheck
 
-from sonograd.testing._isolation import as_arguments, is_inexact, isolated, map_leaves, replayable_draws, tensors_in, widened
+from sonograd.testing._isolation import (
+    as_arguments,
+    is_inexact,
+    isolated,
+    map_leaves,
+    replayable_draws,
+    tensors_in,
+    widened,
+)
 
 
 class _WrongDerivative(AssertionError, GradcheckError):

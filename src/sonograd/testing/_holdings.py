@@ -29,7 +29,7 @@ def _global_names(code: CodeType) -> Iterator[str]:
             yield from _global_names(constant)
 
 
-def _variables(function: FunctionType) -> dict[str, Any]:
+def variables_of(function: FunctionType) -> dict[str, Any]:
     """What a function of the user's reaches by name, other than through its arguments."""
     if not is_users(function.__code__.co_filename):
         return {}
@@ -43,7 +43,9 @@ def _variables(function: FunctionType) -> dict[str, Any]:
 
 def _attributes(value: Any) -> dict[str, Any]:
     if isinstance(value, torch.jit.ScriptModule):
-        return dict([*value.named_parameters(), *value.named_buffers()])
+        return dict(
+            [*value.named_parameters(recurse=False), *value.named_buffers(recurse=False), *value.named_children()]
+        )
     attributes = dict(getattr(value, "__dict__", {}))
     if isinstance(value, nn.Module):
         registered = [attributes.pop(kind) for kind in ("_parameters", "_buffers", "_modules")]
@@ -67,7 +69,7 @@ def _parts(value: Any) -> list[tuple[str, Any]]:
         return [("", value.__self__)]
     if isinstance(value, partial):
         return [("", value.func), (".args", value.args), (".keywords", value.keywords)]
-    named = _variables(value) if isinstance(value, FunctionType) else _attributes(value)
+    named = variables_of(value) if isinstance(value, FunctionType) else _attributes(value)
     return [(f".{name}", part) for name, part in named.items()]
 
 
@@ -112,36 +114,54 @@ def _assign(function: FunctionType, name: str, value: Any) -> None:
 
 def _copy_of_script(script: nn.Module) -> nn.Module:
     twin = copy.deepcopy(script)
-    for new, old in zip(twin.parameters(), script.parameters(), strict=True):
-        new.detach_().requires_grad_(old.requires_grad)  # it comes as a clone, which leads back to the original
+    # Its parameters come as plain clones, which lead back to the originals.
+    originals = list(script.parameters())
+    parameters = {id(x): nn.Parameter(x.detach().clone(), x.requires_grad) for x in originals}
+    for new, old in zip(twin.modules(), script.modules(), strict=True):
+        for name, x in old.named_parameters(recurse=False):
+            setattr(new, name, parameters[id(x)])
     return twin
 
 
-def copied(value: T, replacing: Mapping[int, Tensor] | None = None) -> T:
+def _copy_or_share(value: Any, memo: dict[int, Any]) -> None:
+    size = len(memo)
+    try:
+        copy.deepcopy(value, memo)
+    except Exception:  # each type refuses in its own way
+        while len(memo) > size:
+            memo.popitem()  # forget what is half made
+        memo[id(value)] = value
+
+
+def copied(value: T, replacing: Mapping[int, Any] | None = None) -> T:
     """A deep copy, also of what ``copy.deepcopy`` refuses or shares.
 
     A tensor that is part of a graph is detached. A function gets its own copies of the tensors, modules and generators
-    that it uses. What cannot be copied, such as a lock, is shared. ``replacing`` gives other tensors for some, by
-    their ``id``.
+    that it uses. What cannot be copied, such as a lock, is shared. ``replacing`` gives, by ``id``, the parts to put in
+    the place of some.
     """
-    memo: dict[int, Any] = {}
+    memo = dict(replacing or {})
     twins: list[tuple[FunctionType, dict[str, Any]]] = []
-    for _, part in holdings(value):
-        if isinstance(part, Tensor):
+    opaque = []
+    # What has its copy is not looked into, except that a function gets its variables afterwards.
+    for _, part in holdings(value, stop=lambda part: id(part) in memo and not inspect.isfunction(part)):
+        if id(part) in memo:
+            continue
+        if isinstance(part, nn.UninitializedBuffer):
+            memo[id(part)] = type(part)(device=part.device, dtype=part.dtype)  # type: ignore[call-arg]
+        elif isinstance(part, Tensor):
             if not part.is_leaf:
                 memo[id(part)] = part.detach().clone()
         elif isinstance(part, torch.jit.ScriptModule):
             memo[id(part)] = _copy_of_script(part)
         elif inspect.isfunction(part):
-            if own := {name: variable for name, variable in _variables(part).items() if _has_state(variable)}:
+            if own := {name: variable for name, variable in variables_of(part).items() if _has_state(variable)}:
                 memo[id(part)] = _twin(part, own)
                 twins.append((memo[id(part)], own))
-        elif not isinstance(part, (dict, list, tuple, *_ATOMS)) and not _parts(part):
-            try:
-                memo[id(part)] = copy.deepcopy(part)
-            except Exception:  # each type refuses in its own way
-                memo[id(part)] = part
-    memo |= replacing or {}
+        elif not isinstance(part, (dict, list, tuple, set, *_ATOMS)) and not _parts(part):
+            opaque.append(part)
+    for part in opaque:
+        _copy_or_share(part, memo)
     for twin, own in twins:
         for name, variable in own.items():
             _assign(twin, name, copy.deepcopy(variable, memo))

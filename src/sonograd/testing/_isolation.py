@@ -33,7 +33,10 @@ def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
     if all(a is b for a, b in zip(after, before, strict=True)):
         return value
     if isinstance(value, dict):
-        return dict(zip(value, after, strict=True))
+        twin = copy.copy(value)  # a subclass stays what it is
+        for key, item in zip(value, after, strict=True):
+            twin[key] = item
+        return twin
     return value._make(after) if hasattr(value, "_make") else type(value)(after)
 
 

@@ -86,24 +86,25 @@ def audit(
     """
     if not callable(fn_or_module):
         raise TypeError(f"fn_or_module must be callable, but got {type(fn_or_module).__name__}")
+    arguments = as_arguments(inputs)
     chosen = _named("checks", CHECKS if checks is None else checks) - _named("skip", skip or ())
     if not chosen:
         raise ValueError("checks and skip must leave a check to run, but there is none")
 
-    report = Report([], [], {})
+    findings, passed, skipped = [], [], {}
     with _plain_training(), replayable_draws() as rewind:
-        subject = Subject(fn_or_module, as_arguments(inputs), dict(kwargs or {}), rewind)
         try:
+            subject = Subject(fn_or_module, arguments, dict(kwargs or {}), rewind)
             subject.evaluate()
         except Exception as error:
             raise ValueError(f"cannot audit a call that fails on the inputs as they are: {gist(error)}") from error
         for name in filter(chosen.__contains__, CHECKS):
             try:
-                faults = dict.fromkeys(CHECKS[name](subject))
+                faults = list(CHECKS[name](subject))
             except Exception as error:  # the subject is anyone's code, called in ways that it may not expect
-                report.skipped[name] = str(error) if isinstance(error, CannotRun) else f"it raised {gist(error)}"
+                skipped[name] = str(error) if isinstance(error, CannotRun) else f"it raised {gist(error)}"
             else:
-                report.findings.extend(Finding(name, *fault) for fault in faults)
+                findings += [Finding(name, *fault) for fault in faults]
                 if not faults:
-                    report.passed.append(name)
-    return report
+                    passed.append(name)
+    return Report(findings, passed, skipped)

@@ -7,6 +7,7 @@ is the same check on the function that returns the gradient.
 
 import inspect
 import math
+import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -14,10 +15,10 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._ops import OpOverload
-from torch.nn.parameter import is_lazy
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from sonograd.testing._audit.differences import DOUBLE_STEPS, SINGLE_STEPS, relative_error
-from sonograd.testing._audit.graph import inner, leaves_behind, nodes_behind, noise_like
+from sonograd.testing._audit.graph import inner, nodes_behind, noise_like
 from sonograd.testing._audit.report import CannotRun, Fault, gist
 from sonograd.testing._audit.subject import Call, Subject, Tensors
 from sonograd.testing._audit.tracing import Tracer, written
@@ -66,10 +67,10 @@ def _direction(x: Tensor, seed: int) -> Tensor:
     return noise_like(x, seed) * torch.where(x == 0, _magnitude(x), x.abs())
 
 
-def _shifted(x: Tensor) -> Tensor:
-    """A point near ``x`` that is on none of its kinks: no zeros, no ties."""
-    step = 0.01 * _direction(x, seed=100)
-    return x + torch.where(x == 0, step.abs(), step)
+def _shifted(point: Tensors) -> Tensors:
+    """A point nearby that is on no kink: it has no zeros and no ties."""
+    steps = {name: 0.01 * _direction(x, 100 + seed) for seed, (name, x) in enumerate(point.items())}
+    return {name: x + torch.where(x == 0, steps[name].abs(), steps[name]) for name, x in point.items()}
 
 
 class _Probe:
@@ -98,7 +99,7 @@ class _Probe:
         self.custom = {node._forward_cls for node in nodes_behind(outputs.values()) if hasattr(node, "_forward_cls")}
         reached = call.backward(outputs)
         variables = self.call.inputs | self.call.parameters
-        self.point = {name: x.detach() for name, x in variables.items() if name in reached and not is_lazy(x)}
+        self.point = {name: x.detach() for name, x in variables.items() if name in reached}
         self.inputs = [name for name in self.point if name in call.leaves]
         if not self.point:
             raise CannotRun("no output has a gradient")
@@ -129,11 +130,7 @@ class _Probe:
         with self.precision():
             centre = function(call, True)
             weights = {key: noise_like(y, seed + i) / _magnitude(y) for i, (key, y) in enumerate(centre.items())}
-            total = torch.stack([inner(weights[key], y).sum() for key, y in centre.items()]).sum()
-            leaves = leaves_behind(total)
-            found = torch.autograd.grad(total, list(leaves.values()), allow_unused=True) if leaves else ()
-        by_id, variables = dict(zip(leaves, found, strict=True)), call.leaves | call.parameters
-        gradients = {name: g.to_dense() for name, x in variables.items() if (g := by_id.get(id(x))) is not None}
+            gradients = call.backward(centre, weights)
         floor = _FLAT * math.sqrt(sum(y.numel() for y in centre.values()))
 
         def error(names: list[str]) -> float | None:
@@ -147,7 +144,9 @@ class _Probe:
                 try:
                     with self.precision():
                         values = function(moved, False)
-                    return sum(float(inner(weights[key], (values[key] - y).detach()).sum()) for key, y in centre.items())
+                    return sum(
+                        float(inner(weights[key], (values[key] - y).detach()).sum()) for key, y in centre.items()
+                    )
                 except Exception:  # the step left the domain, or changed the shape of the result
                     return math.nan
 
@@ -164,7 +163,7 @@ class _Probe:
                 if here(names) == 0:
                     continue
                 # The given point may sit on a kink, as zeros and ties do, so the verdict comes from another.
-                nearby = nearby or self.errors_at(function, {k: _shifted(x) for k, x in self.point.items()}, seed)
+                nearby = nearby or self.errors_at(function, _shifted(self.point), seed)
                 if (error := nearby(names)) is None:
                     undecided.append(names[0])
                 elif error:
@@ -214,12 +213,15 @@ def check_second(subject: Subject) -> Iterator[Fault]:
         else _PARTLY_DETACHED
     )
     try:
-        wrong = probe.first_error(probe.gradients)
+        with sdpa_kernel(SDPBackend.MATH):  # the fused kinds of attention are differentiable only once
+            wrong = probe.first_error(probe.gradients)
     except RuntimeError as error:
-        if "not implemented" in str(error):
+        if re.search("not implemented|checkpoint", str(error), re.IGNORECASE):
             raise CannotRun(f"PyTorch has no second derivative for one of its operations ({gist(error)})") from error
         yield Fault(f"The second derivative fails with {gist(error)}. {cure}", line)
-    else:
-        if wrong is not None:
-            name, size = wrong
-            yield Fault(f"The second derivative in {name} is off by {100 * size:.3g}%. {cure}", line)
+        return
+    if wrong is not None:
+        if probe.first_error(probe.outputs) is not None:
+            raise CannotRun("the first derivative is wrong already")
+        name, size = wrong
+        yield Fault(f"The second derivative in {name} is off by {100 * size:.3g}%. {cure}", line)

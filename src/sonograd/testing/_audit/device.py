@@ -1,24 +1,26 @@
 """``device``: after ``.to()``, no tensor on the CPU meets one on the device."""
 
+import inspect
 import traceback
 from collections.abc import Callable, Iterator
 from functools import partial
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch._ops import OpOverload
 
 from sonograd.testing._audit.report import CannotRun, Fault, gist
-from sonograd.testing._audit.stand_in import DEVICE, Remote, stand_in
+from sonograd.testing._audit.stand_in import DEVICE, NotOnHost, Remote, stand_in
 from sonograd.testing._audit.subject import Call, Subject
 from sonograd.testing._audit.tracing import Tracer, memory, written
-from sonograd.testing._holdings import copied, held, holdings
+from sonograd.testing._holdings import copied, held, holdings, variables_of
 from sonograd.testing._isolation import is_inexact, replayable_draws, tensors_in
 from sonograd.testing._locations import current_line, raising_line
 
-#: Operators that take tensors from both sides: a copy, and those that read lengths on the host.
-_MIXING = ("copy_", "_pack_padded_sequence", "_ctc_loss", "_ctc_loss_backward", "_has_compatible_shallow_copy_type")
+#: Operators that take tensors from both sides.
+_MIXING = ("copy_", "_pack_padded_sequence", "_has_compatible_shallow_copy_type")
 #: Operators whose second argument, the indices, may stay on the CPU.
 _INDEXING = ("index", "index_put", "index_put_", "_index_put_impl_")
 #: Operators that do not take a number on the CPU, as elementwise ones do.
@@ -40,8 +42,8 @@ class _Source(NamedTuple):
             )
         meeting = f" at {use}" if use and self.line not in (None, use) else ""
         return Fault(
-            f"A tensor is made on the CPU, and would meet one on the GPU{meeting}. Make it with device=x.device, or once"
-            " as a buffer.",
+            f"A tensor is made on the CPU, and would meet one on the GPU{meeting}. Make it with device=x.device, or"
+            " once as a buffer.",
             self.line or use,
         )
 
@@ -65,7 +67,7 @@ class _Meetings(Tracer):
     def __init__(self, state: dict[str, Tensor]) -> None:
         super().__init__()
         #: The tensor is kept so that its memory is not used again.
-        self.sources = {memory(x): (_Source(path), x) for path, x in reversed(state.items()) if x.is_cpu}
+        self.sources = {memory(x): (_Source(path), x) for path, x in state.items() if x.is_cpu}
         self.faults: dict[_Source, Fault] = {}
 
     def source(self, tensors: list[Tensor]) -> _Source | None:
@@ -88,21 +90,38 @@ class _Meetings(Tracer):
         return result
 
 
+def _is_movable(part: Any) -> bool:
+    return not isinstance(part, Tensor) and callable(getattr(type(part), "to", None))
+
+
+def _bound_arguments(part: Any) -> list[Tensor]:
+    """The tensors that a partial call, a closure or a lambda supplies. Their user would make them on the device."""
+    if isinstance(part, partial):
+        return tensors_in((part.args, part.keywords))
+    if not inspect.isfunction(part):
+        return []
+    variables = variables_of(part)
+    names = variables if part.__name__ == "<lambda>" else part.__code__.co_freevars
+    return tensors_in([variables.get(name) for name in names])
+
+
 def _moved(call: Call, device: torch.device) -> Call:
     """``call``, after its user has moved all that can be: the arguments, and whatever has a ``to`` method."""
+    movable = list(call.arguments.values())
+    for _, part in holdings(call.parts, stop=_is_movable):
+        movable += [part] if _is_movable(part) else _bound_arguments(part)
+    moved = {id(part): part if (result := part.to(device)) is None else result for part in movable}
+    return call.copy(partial(copied, replacing=moved))
 
-    def is_movable(part: Any) -> bool:
-        return not isinstance(part, (Tensor, type)) and callable(getattr(type(part), "to", None))
 
-    tensors = list(call.arguments.values())
-    for _, part in holdings(call.parts, stop=is_movable):
-        if isinstance(part, partial):
-            tensors += tensors_in((part.args, part.keywords))
-    call = call.copy(partial(copied, replacing={id(x): x.to(device) for x in tensors}))
-    for _, part in holdings(call.parts, stop=is_movable):
-        if is_movable(part):
-            part.to(device)
-    return call
+def _class_constants(target: Any) -> dict[str, Tensor]:
+    """The tensors that ``target`` uses without holding them: attributes of its classes, and their methods' globals."""
+    constants: dict[str, Tensor] = {}
+    for kind in dict.fromkeys(kind for _, part in holdings(target) for kind in type(part).__mro__):
+        for name, value in vars(kind).items():
+            if isinstance(value, (Tensor, FunctionType, list, tuple)):
+                constants |= held(Tensor, value, "" if inspect.isfunction(value) else f"{kind.__name__}.{name}")
+    return constants
 
 
 def _copy_on_cpu(value: Any) -> Any:
@@ -130,17 +149,17 @@ def _on_stand_in(subject: Subject) -> list[Fault]:
     call = subject.call.copy(_copy_on_cpu)
     with stand_in():
         call = _moved(call, DEVICE)
-        meetings = _Meetings({path: x for path, x in call.state.items() if not nn.parameter.is_lazy(x)})
+        meetings = _Meetings(_class_constants(call.target) | call.state)
         try:
             with meetings:
                 outputs = subject.evaluate(call)
                 if not meetings.faults and subject.training_error is None:
                     call.backward(outputs)
+        except NotOnHost as error:
+            cure = "Call .cpu() first and move the result back, or keep to PyTorch."
+            return [*meetings.faults.values(), Fault(f"NumPy cannot read a GPU tensor. {cure}", raising_line(error))]
         except Exception as error:
             # Some functions, torch.stft among them, compare devices before they reach an operator.
-            if "to numpy" in str(error):
-                cure = "Call .cpu() first and move the result back, or keep to PyTorch."
-                return [Fault(f"A tensor on a GPU cannot go to NumPy. {cure}", raising_line(error))]
             if _is_mismatch(error, DEVICE):
                 meetings.blame(_locals_on_cpu(error, lambda x: meetings.source([x])), raising_line(error))
             if not meetings.faults:

@@ -12,12 +12,12 @@ from torch.overrides import TorchFunctionMode
 
 from sonograd.testing._audit.graph import leaves_behind, nodes_behind, noise_like, same
 from sonograd.testing._audit.report import CannotRun, Fault, gist
-from sonograd.testing._audit.subject import Call, Subject, Tensors
+from sonograd.testing._audit.subject import Call, Subject, Tensors, is_called
 from sonograd.testing._audit.tracing import WriteLog
 from sonograd.testing._isolation import is_inexact, tensors_in
 from sonograd.testing._locations import current_line, forward_line, raising_line
 
-_TARGET_NAME = re.compile(r"target|label|reference|teacher|truth|(?<![a-z])(ref|tgt|true|gt)(?![a-z])")
+_TARGETS = ("target", "tgt", "label", "reference", "ref", "teacher", "truth", "true", "gt")
 
 
 def _overwrite(call: Call) -> Fault | None:
@@ -56,14 +56,26 @@ def _failing_line(call: Call) -> str | None:
     return forward_line(started[-1]) if started else None
 
 
+def _computed_once(subject: Subject) -> Iterator[Fault]:
+    """A tensor that was derived from parameters beforehand has a graph that the first step uses up."""
+    call = subject.call.copy()
+    state = {path: x.requires_grad_() for path, x in call.state.items() if path in subject.computed}
+    reached = leaves_behind(*call.forward().values())
+    for path, x in state.items():
+        if id(x) in reached:
+            yield Fault(
+                f"{path} was computed from parameters before the call, so it does not follow them, and a second"
+                " backward pass through it fails. Compute it in forward, or detach it."
+            )
+
+
 def _second_step(subject: Subject) -> Iterator[Fault]:
     """A graph that is kept from one call to the next fails only then."""
     first = subject.call.copy()
     if not first.backward(first.forward()):
         raise CannotRun("no output has a gradient")
     kept = [path for path, x in first.state.items() if x.grad_fn is not None]
-    second = subject.call.copy()
-    second.target = first.target
+    second = subject.call.after(first)
     outputs = second.forward()
     try:
         second.backward(outputs)
@@ -89,6 +101,7 @@ def check_backward(subject: Subject) -> Iterator[Fault]:
             _failing_line(subject.call.copy()) or raising_line(error),
         )
     else:
+        yield from _computed_once(subject)
         yield from _second_step(subject)
 
 
@@ -125,16 +138,15 @@ def _cut(subject: Subject, name: str, output: str) -> Fault:
     )
 
 
-def _nudged(subject: Subject, name: str, size: float) -> Tensors:
+def _nudged(subject: Subject, name: str, size: float) -> Call:
     x = subject.call.inputs[name]
-    scale = float(x.abs().max()) or 1.0
-    return subject.evaluate(subject.call.given({name: x + size * scale * noise_like(x, 0).abs()}))
+    return subject.call.given({name: x + size * (float(x.abs().max()) or 1.0) * noise_like(x, 0).abs()})
 
 
 def _following(subject: Subject, name: str) -> set[str]:
     """The outputs that vary smoothly with an input. One that jumps, as a mask does, has no gradient to lose."""
     step = 100 * torch.finfo(subject.call.inputs[name].dtype).eps ** 0.75
-    first, again, second, third = (_nudged(subject, name, count * step) for count in (0, 0, 1, 2))
+    first, again, second, third = (_nudged(subject, name, count * step).forward() for count in (0, 0, 1, 2))
     return {
         output
         for output, y in first.items()
@@ -143,11 +155,24 @@ def _following(subject: Subject, name: str) -> set[str]:
     }
 
 
+def _is_staircase(subject: Subject, name: str) -> bool:
+    """Whether the outputs differ between two points, though no input has a gradient other than zero at either."""
+    results = []
+    for size in (0, 0, 0.1):
+        call = _nudged(subject, name, size)
+        results.append({output: y for output, y in call.forward().items() if y.requires_grad})
+        gradients = call.backward(results[-1])
+        if name not in gradients or any(gradients[leaf].any() for leaf in call.leaves if leaf in gradients):
+            return False
+    first, again, far = results
+    return any(same(y, again[output]) and not same(y, far[output]) for output, y in first.items())
+
+
 def _is_target(subject: Subject, name: str, outputs: Tensors) -> bool:
     """Whether an input is what a loss compares its estimate with."""
     first, *others = subject.call.inputs
     is_loss = all(y.numel() == 1 for y in outputs.values())
-    is_likely = bool(_TARGET_NAME.search(name)) or (is_loss and name != first)
+    is_likely = is_called(name, _TARGETS) or (is_loss and name != first)
     return is_likely and bool(others) and name not in subject.marked
 
 
@@ -178,11 +203,8 @@ def check_detached(subject: Subject) -> Iterator[Fault]:
             following = _following(subject, name)
             yield from [_cut(subject, name, output) for output in missing if output in following][:1]
 
-    if subject.training_error is None and not any(gradients[name].any() for name in reached if name in gradients):
-        name = next(iter(subject.signals))
-        first, again, far = (_nudged(subject, name, size) for size in (0, 0, 0.1))
-        if any(same(first[key], again[key]) and not same(first[key], far[key]) for key in live):
-            yield Fault(
-                f"The output depends on {name}, but its gradient is zero everywhere, as after round() or sign(). Use a"
-                " smooth function, or pass the gradient straight through: x + (y - x).detach()."
-            )
+    if subject.training_error is None and _is_staircase(subject, name := next(iter(subject.signals))):
+        yield Fault(
+            f"The output depends on {name}, but its gradient is zero everywhere, as after round() or sign(). Use a"
+            " smooth function, or pass the gradient straight through: x + (y - x).detach()."
+        )

@@ -23,6 +23,20 @@ def leaves_behind(*tensors: Tensor) -> dict[int, Tensor]:
     return {id(x): x for x in (*leaves, *tensors) if x.is_leaf and x.requires_grad}
 
 
+def gradients_of(outputs: list[Tensor], upstream: list[Tensor]) -> dict[int, Tensor]:
+    """The gradient of each leaf that gets one, by its ``id``. No ``.grad`` is left changed."""
+    leaves = leaves_behind(*outputs)
+    before = {key: x.grad for key, x in leaves.items()}
+    try:
+        for x in leaves.values():
+            x.grad = None
+        torch.autograd.backward(outputs, upstream)  # as in training: reentrant checkpoints refuse autograd.grad
+        return {key: x.grad.to_dense() for key, x in leaves.items() if x.grad is not None}
+    finally:
+        for key, x in leaves.items():
+            x.grad = before[key]
+
+
 def noise_like(x: Tensor, seed: int) -> Tensor:
     """Gaussian noise that leaves the global generators alone."""
     generator = torch.Generator().manual_seed(0x50_0000 + seed)  # a small seed may be the one that made the input

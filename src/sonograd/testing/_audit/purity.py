@@ -44,9 +44,7 @@ def _unrepeatable(subject: Subject) -> Fault | None:
             )
     if subject.learners or any(_declares_state(part) for _, part in holdings(subject.call.target)):
         return None
-    again = subject.call.copy()
-    again.target = used.target
-    outputs = subject.evaluate(again)
+    outputs = subject.evaluate(subject.call.after(used))
     if name := _first_difference({name: y for name, y in first.items() if name in outputs}, outputs):
         return Fault(
             f"A second call from the same seed differs in {name}, so the first left something behind that neither a"

@@ -23,6 +23,10 @@ DEVICE = torch.device("meta")
 _FROM_DATA = (torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor)
 
 
+class NotOnHost(TypeError):
+    """NumPy was asked to read the device's memory."""
+
+
 class Remote(Tensor):
     """A tensor on the stand-in device."""
 
@@ -43,6 +47,11 @@ class Remote(Tensor):
         cls, func: OpOverload, types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         return _run(func, args, kwargs or {})  # a cache may keep one after the audit
+
+    def numpy(self, *, force: bool = False) -> Any:
+        if not force:
+            raise NotOnHost
+        return self.local.numpy(force=True)
 
     def tolist(self) -> Any:
         return self.local.tolist()
@@ -91,7 +100,7 @@ def _run(operator: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
     def placed(value: Any) -> Any:
         if id(value) in targets:
             return targets[id(value)]
-        return Remote(value) if is_remote and isinstance(value, Tensor) else value
+        return Remote(value.to_dense()) if is_remote and isinstance(value, Tensor) else value
 
     return map_leaves(placed, result)
 
@@ -103,7 +112,7 @@ class _Operators(Tracer):
         return _run(operator, args, kwargs)
 
 
-class _PythonData(TorchFunctionMode):
+class _HostData(TorchFunctionMode):
     """Makes tensors from lists and numbers on the CPU, and then moves them."""
 
     def __torch_function__(
@@ -114,6 +123,9 @@ class _PythonData(TorchFunctionMode):
             device = kwargs.get("device") or getattr(args[0] if args else None, "device", None)
             if device is not None and torch.device(device) == DEVICE:
                 return func(*args, **kwargs | {"device": "cpu"}).to(DEVICE)
+        elif func in (torch.ctc_loss, torch.nn.functional.ctc_loss) and isinstance(args[0], Remote):
+            # On a GPU it moves its own labels and lengths.
+            args, kwargs = map_leaves(lambda x: x.to(DEVICE) if isinstance(x, Tensor) else x, (args, kwargs))
         elif func in (Tensor.__getitem__, Tensor.__setitem__) and isinstance(args[0], Remote):
             x, index, *value = args
             parts = tuple(map(_index, index)) if isinstance(index, tuple) else _index(index)
@@ -142,7 +154,7 @@ def stand_in() -> Iterator[None]:
         replaced(torch.autocast, "__init__", _on_cpu(torch.autocast.__init__)),
         replaced(torch, "is_autocast_enabled", _on_cpu(torch.is_autocast_enabled)),
         replaced(torch, "get_autocast_dtype", _on_cpu(torch.get_autocast_dtype)),
-        _PythonData(),
+        _HostData(),
         _Operators(),
     ):
         yield

@@ -1,6 +1,7 @@
 """What is audited, and calls of fresh copies of it."""
 
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
@@ -10,12 +11,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
-from sonograd.testing._audit.graph import leaves_behind, noise_like, same
+from sonograd.testing._audit.graph import gradients_of, noise_like, same
 from sonograd.testing._audit.report import CannotRun
 from sonograd.testing._holdings import copied, held, holdings
 from sonograd.testing._isolation import is_inexact, map_leaves
 
 Tensors = dict[str, Tensor]
+
+_TABLES = ("window", "coeff", "coef", "coefficient", "sos", "tap", "kernel", "filter", "weight", "mask")
+
+
+def is_called(name: str, words: tuple[str, ...]) -> bool:
+    """Whether the name of an argument holds one of ``words``, or its plural."""
+    return any(word in words or word.removesuffix("s") in words for word in re.findall("[a-z]+", name.lower()))
 
 
 def _argument_names(target: Callable[..., Any], count: int) -> list[str]:
@@ -90,6 +98,12 @@ class Call:
             tensors[name].data = value.detach().clone()
         return call
 
+    def after(self, earlier: Self) -> Self:
+        """A copy that goes on with the callable of an ``earlier`` one, and with whatever that has kept."""
+        call = self.copy()
+        call.target = earlier.target
+        return call
+
     def plain(self) -> Tensors:
         """The outputs, with the same random draws each time."""
         self.rewind()
@@ -108,20 +122,12 @@ class Call:
         self.track()
         return self.plain()
 
-    def backward(self, outputs: Tensors) -> Tensors:
-        """The gradients of a random mean of the outputs, for each input and parameter that gets one."""
-        live = [y for y in outputs.values() if y.requires_grad]
-        if not live:
-            return {}
-        leaves = leaves_behind(*live)
-        names = {id(x): name for name, x in (self.leaves | self.parameters).items()}
-        upstream = [noise_like(y, seed) / y.numel() for seed, y in enumerate(live)]
-        gradients = torch.autograd.grad(live, list(leaves.values()), upstream, allow_unused=True)
-        return {
-            names.get(key, f"outside tensor {index}"): gradient.to_dense()
-            for index, (key, gradient) in enumerate(zip(leaves, gradients, strict=True))
-            if gradient is not None
-        }
+    def backward(self, outputs: Tensors, weights: Tensors | None = None) -> Tensors:
+        """The gradient of each input and parameter that gets one, by default of a random mean of the outputs."""
+        live = {name: y for name, y in outputs.items() if y.requires_grad}
+        weights = weights or {name: noise_like(y, seed) / y.numel() for seed, (name, y) in enumerate(live.items())}
+        gradients = gradients_of(list(live.values()), [weights[name] for name in live]) if live else {}
+        return {name: gradients[id(x)] for name, x in (self.leaves | self.parameters).items() if id(x) in gradients}
 
 
 class Subject:
@@ -133,11 +139,16 @@ class Subject:
         named = dict(zip(_argument_names(target, len(args)), args, strict=True))
         #: The inputs that came with ``requires_grad``, and so are certain to need a gradient.
         self.marked = {name for name, x in _tensors_among(named).items() if x.requires_grad}
+        #: The state that is part of a graph, which its copies are not.
+        self.computed = [path for path, x in held(Tensor, target).items() if not x.is_leaf and not x._is_view()]
         # A tensor that is passed twice becomes two.
         named, kwargs = map_leaves(lambda x: x.detach().clone() if isinstance(x, Tensor) else x, (named, kwargs))
         self.call = Call(target, named, kwargs, rewind).copy()
         for x in self.call.arguments.values():
             x.requires_grad_(False)
+        if any(map(is_lazy, self.call.state.values())):
+            self.call = self.call.after(first := self.call.copy())
+            first.plain()
 
     def _attempt(self, step: Callable[[Call], object]) -> Exception | None:
         try:
@@ -177,14 +188,18 @@ class Subject:
     @cached_property
     def signals(self) -> Tensors:
         """The inputs that are audio or features of it, the largest first, as against coefficients, gains and masks."""
-        ranked = sorted(self.call.inputs.items(), key=lambda item: -item[1].numel())
+        inputs = self.call.inputs
+        inputs = {name: x for name, x in inputs.items() if not is_called(name, _TABLES)} or inputs
+        ranked = sorted(inputs.items(), key=lambda item: -item[1].numel())
         if not ranked:
             return {}
         main = ranked[0][1]
 
         def is_signal(x: Tensor) -> bool:
-            is_alike = x.shape[-1:] == main.shape[-1:] or (x.dim() == main.dim() and 4 * x.numel() > main.numel())
-            return x is main or (is_alike and (x.is_complex() or bool(x.frac().any()) or not x.any()))
+            is_as_long = x.shape[-1:] == main.shape[-1:] and x.dim() >= min(main.dim(), 2)
+            is_as_large = x.dim() == main.dim() and 4 * x.numel() > main.numel()
+            is_mask = not x.is_complex() and x.any() and not x.frac().any()
+            return x is main or ((is_as_long or is_as_large) and not is_mask)
 
         return {name: x for name, x in ranked if is_signal(x)}
 
@@ -193,7 +208,7 @@ class Subject:
         """The paths of the modules that update their buffers as they run, as BatchNorm and spectral_norm do."""
 
         def buffers(module: nn.Module) -> Tensors:
-            return {name: x.detach().clone() for name, x in module.named_buffers(recurse=False) if not is_lazy(x)}
+            return {name: x.detach().clone() for name, x in module.named_buffers(recurse=False)}
 
         call = self.call.copy()
         modules = held(nn.Module, call.parts)

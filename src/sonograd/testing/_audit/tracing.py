@@ -26,6 +26,9 @@ def written(operator: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any])
 class Tracer(TorchDispatchMode):
     """A context in which each operator, forward or backward, goes through :meth:`run`."""
 
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # nothing is compiled during an audit, and shielding a mode from the compiler imports it

@@ -1,0 +1,23 @@
+"""Every operation comes out clean in each property that it promises."""
+
+from sonograd.testing import audit
+from tests.catalog import for_cases
+
+
+def _not_promised(case):
+    if case.surrogate:
+        yield from ("gradcheck", "gradgradcheck")
+    if case.discrete:
+        yield from ("backward", "detached", "gradcheck", "gradgradcheck")
+    if not case.names("signal"):
+        yield "silence"
+    if case.pools_batch or not case.has_batch:
+        yield "batch"
+
+
+@for_cases()
+def test_an_operation_is_clean(case):
+    target, tensors = case.bind(case.build()), case.draw()
+    report = audit(lambda tensors: target(**tensors), [tensors], skip=_not_promised(case))
+    assert report.ok, str(report)
+    assert not (report.skipped.keys() - {"batch"}), str(report)
