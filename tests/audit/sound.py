@@ -176,6 +176,31 @@ def python_data(x):
 
 
 @sound()
+def older_idioms(x):
+    ramp = torch.linspace(0, 1, 400)
+    if x.is_cuda:
+        ramp = ramp.cuda()
+    return x * ramp * x.new([2.0])
+
+
+@sound()
+def stores_in_half_precision(x):
+    return x.half().float().sin()
+
+
+@sound()
+class Stream(nn.Module):
+    last = 0.0
+
+    def reset(self):
+        self.last = 0.0
+
+    def forward(self, x):
+        y, self.last = x - self.last, x[:, -1:].detach()
+        return y
+
+
+@sound()
 def augments(x):
     gain = random.uniform(0.5, 1) * np.random.uniform(0.5, 1)
     return gain * x.roll(int(torch.randint(50, ())), -1) + 0.01 * torch.randn_like(x)

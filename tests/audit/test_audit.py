@@ -34,7 +34,7 @@ def test_what_cannot_run_is_skipped_with_its_reason():
 
 def test_what_the_stand_in_cannot_run_is_not_passed():
     def function(x):
-        assert x.is_cpu or x.is_cuda, "unknown device"
+        assert x.device.type in ("cpu", "cuda"), "unknown device"
         return x + 1
 
     report = audit(function, torch.randn(3), checks=["device"])
@@ -60,6 +60,16 @@ def test_an_input_that_requires_a_gradient_is_no_target():
 
     (finding,) = audit(loss, [torch.randn(9), torch.randn(9, requires_grad=True)]).findings
     assert finding.check == "detached"
+
+
+def test_memory_that_was_never_written():
+    def delay(x):
+        y = torch.empty_like(x)
+        y[:, 1:] = x[:, :-1]
+        return y
+
+    (finding,) = audit(delay, torch.randn(2, 40), checks=["determinism"]).findings
+    assert "never written" in finding.message
 
 
 def test_the_users_line_is_preferred_to_a_librarys():
@@ -129,7 +139,7 @@ def test_wrong_calls(changes, error, message):
 @pytest.mark.gpu
 def test_a_real_gpu_is_used():
     def function(x):
-        return x * torch.ones(x.shape, device="cpu" if x.is_cuda else x.device)
+        return x * torch.ones(x.shape, device="cpu" if x.device.type == "cuda" else x.device)
 
     (finding,) = audit(function, torch.randn(2, 9), checks=["device"]).findings
     assert "On the GPU" in finding.message

@@ -33,11 +33,12 @@ _DIRECTIONS = 2
 _PARAMETER_GROUPS = 4
 #: A slope below this fraction of the value itself may be nothing but rounding.
 _FLAT = 1e-5
-_WIDER = {torch.float32: torch.float64, torch.complex64: torch.complex128}
+_WIDER = dict.fromkeys((torch.float16, torch.bfloat16, torch.float32), torch.float64)
+_WIDER[torch.complex64] = torch.complex128
 
 
 class _InDouble(Tracer):
-    """Holds to double precision what asks for single, as ``x.float()`` and a window made in ``forward`` do."""
+    """Holds to double precision what asks for less, as ``x.float()`` and a window made in ``forward`` do."""
 
     was_needed = False
 
@@ -194,8 +195,8 @@ def check_first(subject: Subject) -> Iterator[Fault]:
         (name, error), (backward, line) = wrong, probe.suspect()
         cure = f"Check the formula in {backward}." if backward else _PARTLY_DETACHED
         yield Fault(
-            f"The gradient of {name} differs from finite differences by {100 * error:.3g}%. {cure} If it is a surrogate"
-            " on purpose, skip gradcheck and gradgradcheck.",
+            f"The gradient of {name} differs from finite differences, by {100 * error:.3g}% in a random direction."
+            f" {cure} If it is a surrogate on purpose, skip gradcheck and gradgradcheck.",
             line,
         )
 
@@ -224,4 +225,4 @@ def check_second(subject: Subject) -> Iterator[Fault]:
         if probe.first_error(probe.outputs) is not None:
             raise CannotRun("the first derivative is wrong already")
         name, size = wrong
-        yield Fault(f"The second derivative in {name} is off by {100 * size:.3g}%. {cure}", line)
+        yield Fault(f"The second derivative in {name} is off, by {100 * size:.3g}% in a random direction. {cure}", line)

@@ -2,7 +2,7 @@
 
 import inspect
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -137,10 +137,11 @@ def _is_mismatch(error: Exception, device: torch.device) -> bool:
     return device.type in text and "cpu" in text and not isinstance(error, (NotImplementedError, CannotRun))
 
 
-def _locals_on_cpu(error: Exception, is_known: Callable[[Tensor], object]) -> list[Tensor]:
+def _locals_on_cpu(error: Exception) -> list[Tensor]:
     """The likely cause of a refusal: the tensors on the CPU in the innermost frame that has some."""
-    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
-        if tensors := [x for x in tensors_in(dict(frame.f_locals)) if x.dim() and is_known(x)]:
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    for frame in reversed(frames[1:]):  # the first is the one that caught it
+        if tensors := [x for x in tensors_in(dict(frame.f_locals)) if x.is_cpu and x.dim()]:
             return tensors
     return []
 
@@ -160,8 +161,8 @@ def _on_stand_in(subject: Subject) -> list[Fault]:
             return [*meetings.faults.values(), Fault(f"NumPy cannot read a GPU tensor. {cure}", raising_line(error))]
         except Exception as error:
             # Some functions, torch.stft among them, compare devices before they reach an operator.
-            if _is_mismatch(error, DEVICE):
-                meetings.blame(_locals_on_cpu(error, lambda x: meetings.source([x])), raising_line(error))
+            if _is_mismatch(error, DEVICE) and (strays := _locals_on_cpu(error)):
+                meetings.blame(strays, raising_line(error))
             if not meetings.faults:
                 raise CannotRun(f"it does not run on the stand-in for a GPU ({gist(error)})") from error
             return list(meetings.faults.values())

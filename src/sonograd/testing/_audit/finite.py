@@ -11,7 +11,7 @@ from torch._ops import OpOverload
 
 from sonograd.testing._audit.report import CannotRun, Fault, gist
 from sonograd.testing._audit.subject import Call, Subject, Tensors
-from sonograd.testing._audit.tracing import Tracer, memory, written
+from sonograd.testing._audit.tracing import Tracer, allocates, memory, written
 from sonograd.testing._isolation import is_inexact, replaced, tensors_in
 from sonograd.testing._locations import current_line, forward_line, raising_line
 
@@ -55,7 +55,7 @@ class _Origins(Tracer):
         inherited = self.of(tensors_in((args, kwargs)))
         result = operator(*args, **kwargs)
         is_constant = any(isinstance(value, float) and math.isinf(value) for value in args)
-        if inherited or not (is_constant or operator.is_view or "empty" in operator.name()):
+        if inherited or not (is_constant or operator.is_view or allocates(operator)):
             for x in filter(_is_bad, [*tensors_in(result), *written(operator, args, kwargs)]):
                 self.known[memory(x)] = inherited or self._here(operator), x
         return result

@@ -6,20 +6,33 @@ from contextlib import suppress
 from typing import Any
 
 import torch
+from torch._ops import OpOverload
 
 from sonograd.testing._audit.graph import same
 from sonograd.testing._audit.report import CannotRun, Fault
 from sonograd.testing._audit.subject import Subject, Tensors
-from sonograd.testing._audit.tracing import WriteLog
+from sonograd.testing._audit.tracing import Tracer, WriteLog, allocates
 from sonograd.testing._holdings import holdings
 from sonograd.testing._isolation import replaced
 
 #: An unseeded coin falls the same way twice half of the time.
-_REPEATS = 3
+_RUNS = 3
 
 
 def _first_difference(a: Tensors, b: Tensors) -> str | None:
     return next((name for name in a | b if name not in a or name not in b or not same(a[name], b[name])), None)
+
+
+class _Soiled(Tracer):
+    """Fills the tensors that ``torch.empty`` and its kin return, as earlier work might have."""
+
+    def __init__(self, value: int) -> None:
+        super().__init__()
+        self.value = value
+
+    def run(self, operator: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        result = operator(*args, **kwargs)
+        return result.fill_(self.value) if allocates(operator) and result.layout == torch.strided else result
 
 
 def _declares_state(part: Any) -> bool:
@@ -32,20 +45,23 @@ def _declares_state(part: Any) -> bool:
 
 
 def _unrepeatable(subject: Subject) -> Fault | None:
-    used = subject.call.copy()
-    first = subject.step(used)
-    if not first:
+    clean, *repeats, soiled = (subject.step(subject.call.copy(), _Soiled(value)) for value in [0] * _RUNS + [1])
+    if not clean:
         raise CannotRun("the result holds no tensor")
-    for _ in range(_REPEATS):
-        if name := _first_difference(first, subject.step(subject.call.copy())):
+    for repeat in repeats:
+        if name := _first_difference(clean, repeat):
             return Fault(
                 f"Two runs from the same seed differ in {name}. Draw from the global generators of PyTorch, NumPy or"
-                " Python, not from the clock or a new unseeded one, and fill what torch.empty() returns."
+                " Python, not from the clock or a new unseeded one."
             )
+    if name := _first_difference(clean, soiled):
+        return Fault(
+            f"Memory that was never written reaches {name}. Use torch.zeros() for torch.empty(), or fill all of it."
+        )
     if subject.learners or any(_declares_state(part) for _, part in holdings(subject.call.target)):
         return None
-    outputs = subject.evaluate(subject.call.after(used))
-    if name := _first_difference({name: y for name, y in first.items() if name in outputs}, outputs):
+    first = subject.evaluate(used := subject.call.copy())
+    if name := _first_difference(first, subject.evaluate(subject.call.after(used))):
         return Fault(
             f"A second call from the same seed differs in {name}, so the first left something behind that neither a"
             " seed nor a checkpoint restores. Keep state in a buffer, and give a generator a seed."

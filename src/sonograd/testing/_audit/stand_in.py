@@ -4,6 +4,7 @@ Its tensors say that they are on ``meta``, but hold real values, so code that re
 Plain ``meta`` tensors have no values, and fake CUDA tensors can kill the process in a backward pass.
 """
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
@@ -16,6 +17,7 @@ from torch.overrides import TorchFunctionMode
 from sonograd.testing._audit.report import CannotRun
 from sonograd.testing._audit.tracing import Tracer, written
 from sonograd.testing._isolation import map_leaves, replaced, tensors_in
+from sonograd.testing._locations import is_users
 
 DEVICE = torch.device("meta")
 
@@ -47,6 +49,11 @@ class Remote(Tensor):
         cls, func: OpOverload, types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         return _run(func, args, kwargs or {})  # a cache may keep one after the audit
+
+    @property
+    def is_cuda(self) -> bool:  # type: ignore[override]
+        """True for the user, who may ask before calling ``.cuda()``. A library would go on to launch a kernel."""
+        return is_users(sys._getframe(1).f_code.co_filename)
 
     def numpy(self, *, force: bool = False) -> Any:
         if not force:
@@ -113,12 +120,16 @@ class _Operators(Tracer):
 
 
 class _HostData(TorchFunctionMode):
-    """Makes tensors from lists and numbers on the CPU, and then moves them."""
+    """Sends lists, numbers and tensors from the host to the stand-in, where a GPU would get them."""
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         kwargs = kwargs or {}
+        if func is Tensor.cuda:
+            return args[0].to(DEVICE)
+        if func is Tensor.new and isinstance(args[-1], list):
+            func = Tensor.new_tensor
         if func in _FROM_DATA:
             device = kwargs.get("device") or getattr(args[0] if args else None, "device", None)
             if device is not None and torch.device(device) == DEVICE:

@@ -23,6 +23,11 @@ def written(operator: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any])
             yield from tensors_in(args[index] if index < len(args) else kwargs.get(argument.name))
 
 
+def allocates(operator: OpOverload) -> bool:
+    """Whether an operator returns memory as it finds it."""
+    return operator.namespace == "aten" and "empty" in operator.name()
+
+
 class Tracer(TorchDispatchMode):
     """A context in which each operator, forward or backward, goes through :meth:`run`."""
 
