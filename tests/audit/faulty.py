@@ -209,8 +209,8 @@ def differentiable_once():
     return Double.apply
 
 
-@faulty("gradgradcheck")
-def detaches_in_backward():
+@faulty("gradgradcheck", inputs=lambda: [1e-3 * torch.randn(2, 400)])
+def detaches_a_small_term_in_backward():
     return function(torch.sin, lambda g, x: g * x.detach().cos())
 
 

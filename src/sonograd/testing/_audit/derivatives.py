@@ -10,6 +10,8 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from itertools import count
 from typing import Any
 
 import torch
@@ -28,7 +30,6 @@ from sonograd.testing._locations import is_users
 #: Makes a call, and returns the tensors whose derivative is in question. The flag says whether it will be taken.
 Function = Callable[[Call, bool], Tensors]
 
-_DIRECTIONS = 2
 #: Parameters are moved together in so many groups, since each group costs its own calls.
 _PARAMETER_GROUPS = 4
 #: A slope below this fraction of the value itself may be nothing but rounding.
@@ -110,11 +111,14 @@ class _Probe:
         results = call.forward()
         return {name: results[name] for name in self.magnitudes}
 
-    def gradients(self, call: Call, is_centre: bool) -> Tensors:
-        """The function whose derivative is the second: the inputs' gradient, as a gradient penalty takes it."""
-        # The square makes the incoming gradient vary too, so that a backward pass must be differentiable in both.
+    def gradients(self, call: Call, is_centre: bool, curvature: float = 0.0) -> Tensors:
+        """The function whose derivative is the second: the inputs' gradient, as a gradient penalty takes it.
+
+        With ``curvature`` in the loss the incoming gradient varies too, and a backward pass must follow that as well.
+        Without it, nothing drowns a small term of the subject's own.
+        """
         scaled = [y / self.magnitudes[name] for name, y in self.outputs(call, is_centre).items()]
-        loss = sum(inner(noise_like(y, 200 + seed), y + y * y / 2).sum() for seed, y in enumerate(scaled))
+        loss = sum(inner(noise_like(y, 200 + seed), y + curvature * y * y).sum() for seed, y in enumerate(scaled))
         leaves = [call.leaves[name] for name in self.inputs]
         gradients = torch.autograd.grad([torch.as_tensor(loss)], leaves, create_graph=is_centre, materialize_grads=True)
         return dict(zip(self.inputs, gradients, strict=True))
@@ -155,10 +159,10 @@ class _Probe:
 
         return error
 
-    def first_error(self, function: Function) -> tuple[str, float] | None:
-        """The first variable whose derivative is wrong, and by what fraction."""
+    def first_error(self, *functions: Function) -> tuple[str, float] | None:
+        """The first variable whose derivative is wrong, and by what fraction. Each function gets one direction."""
         undecided = []
-        for seed in range(0, 1000 * _DIRECTIONS, 1000):
+        for seed, function in zip(count(0, 1000), functions):
             here, nearby = self.errors_at(function, self.point, seed), None
             for names in self.groups():
                 if here(names) == 0:
@@ -171,7 +175,7 @@ class _Probe:
                     singly = ((name, nearby([name])) for name in names if len(names) > 1)
                     return next(((name, own) for name, own in singly if own), (" and ".join(names), error))
         for name in undecided:
-            if undecided.count(name) == _DIRECTIONS:
+            if undecided.count(name) == len(functions):
                 raise CannotRun(f"finite differences in {name} do not settle: the output is noisy, jumps or is NaN")
         return None
 
@@ -191,7 +195,7 @@ _PARTLY_DETACHED = "Look for a term that detach(), item() or no_grad() takes out
 def check_first(subject: Subject) -> Iterator[Fault]:
     """The gradient agrees with finite differences."""
     probe = _Probe(subject)
-    if (wrong := probe.first_error(probe.outputs)) is not None:
+    if (wrong := probe.first_error(probe.outputs, probe.outputs)) is not None:
         (name, error), (backward, line) = wrong, probe.suspect()
         cure = f"Check the formula in {backward}." if backward else _PARTLY_DETACHED
         yield Fault(
@@ -215,7 +219,7 @@ def check_second(subject: Subject) -> Iterator[Fault]:
     )
     try:
         with sdpa_kernel(SDPBackend.MATH):  # the fused kinds of attention are differentiable only once
-            wrong = probe.first_error(probe.gradients)
+            wrong = probe.first_error(probe.gradients, partial(probe.gradients, curvature=0.5))
     except RuntimeError as error:
         if re.search("not implemented|checkpoint", str(error), re.IGNORECASE):
             raise CannotRun(f"PyTorch has no second derivative for one of its operations ({gist(error)})") from error
