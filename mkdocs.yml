@@ -12,6 +12,9 @@ nav:
   - migration.md
   - differences.md
   - training.md
+  - streaming.md
+  - export.md
+  - audit.md
   - contract.md
   - gradients.md
   - kernels.md
@@ -26,6 +29,7 @@ nav:
       - api/losses.md
       - api/presets.md
       - api/tts.md
+      - api/streaming.md
       - api/testing.md
 
 plugins:

@@ -126,6 +126,7 @@ OPERATIONS = [
             Case("centred", SPECTROGRAM, {"n_fft": 8}),
             Case("padded", SPECTROGRAM, {**SIZES, "pad": 2, "normalized": True}, {"length": 12}),
             Case("two-sided, odd", SPECTROGRAM, {"n_fft": 5, "onesided": False, "normalized": "frame_length"}),
+            Case("pairs", {"spectrogram": noise(2, 5, 6, 2, time_axis=-2)}, {"n_fft": 8}, has_oracle=False),
             Case("uncentred", SPECTROGRAM, {"n_fft": 8, "hop_length": 2, "center": False}, has_oracle=False),
             Case(
                 "same, padded",

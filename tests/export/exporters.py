@@ -32,7 +32,7 @@ def _quiet():
 
 def _named_dims(examples, time_axis, least):
     batch, time = Dim("batch"), Dim("time", min=least)
-    return tuple({0: batch} | ({time_axis % x.dim(): time} if x.dim() > 1 else {}) for x in examples)
+    return tuple({0: batch} | ({time_axis % x.dim(): time} if x.dim() > 1 and time_axis else {}) for x in examples)
 
 
 def _in_runtime(model):
@@ -71,6 +71,7 @@ def by_tracing(module, examples, time_axis=-1, least=None):
     file, names = io.BytesIO(), [f"input{i}" for i in range(len(examples))]
     shapes = _named_dims(examples, time_axis, least)
     axes = {name: {axis: dim.__name__ for axis, dim in dims.items()} for name, dims in zip(names, shapes, strict=True)}
+    module.eval()
     with _quiet():
         torch.onnx.export(module, examples, file, input_names=names, dynamic_axes=axes, opset_version=17, dynamo=False)
     return _in_runtime(file.getvalue())

@@ -37,11 +37,12 @@ def test_size_and_backend_decide(backend, small, large):
 @pytest.mark.parametrize(
     ("call", "least"),
     [
-        (lambda n: sonograd.functional.deemphasis(torch.ones(n)), 8192),
+        (lambda n: sonograd.functional.deemphasis(torch.ones(n)), 1024),
         (lambda n: sonograd.transforms.MelSpectrogram(n_mels=40)(torch.ones(n)), 32768),
-        (lambda n: sonograd.transforms.GriffinLim(64, n_iter=n)(torch.ones(33, 129)), 8),
+        (lambda n: sonograd.transforms.GriffinLim(64, n_iter=n)(torch.ones(33, 33)), 8),
+        (lambda n: sonograd.functional.resample(torch.ones(n), 3, 2), 8192),
     ],
-    ids=["filter", "mel", "Griffin-Lim"],
+    ids=["filter", "mel", "Griffin-Lim", "resampling"],
 )
 def test_each_kernel_starts_where_the_manual_says(call, least):
     for size in (least - 1, least):

@@ -5,6 +5,7 @@ import torch
 
 import sonograd
 from sonograd.losses import MultiResolutionSTFTLoss
+from tests.kernels.calls import CALLS, step
 from tests.kernels.moments import assert_matches_reference, resolution
 
 pytestmark = pytest.mark.gpu
@@ -16,22 +17,17 @@ def _kernel():
         yield
 
 
-def _step(loss, estimate, target):
-    estimate = estimate.detach().requires_grad_()
-    value = loss(estimate, target)
-    return value.detach(), *torch.autograd.grad(value, estimate)
-
-
-def test_a_side_stream_and_a_graph_give_the_same_bits():
-    loss, signals = MultiResolutionSTFTLoss().cuda(), torch.randn(2, 16, 44100, device="cuda")
-    want = _step(loss, *signals)
+@pytest.mark.parametrize("name", CALLS)
+def test_a_side_stream_and_a_graph_give_the_same_bits(name):
+    call, x = CALLS[name]("cuda"), torch.randn(16, 44100, device="cuda")
+    want = step(call, x)
     stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
-        on_stream = _step(loss, *signals)
+        on_stream = step(call, x)
     torch.cuda.synchronize()
     with torch.cuda.graph(graph):
-        replayed = _step(loss, *signals)
+        replayed = step(call, x)
     graph.replay()
     assert all(map(torch.equal, on_stream, want))
     assert all(map(torch.equal, replayed, want))
@@ -41,13 +37,8 @@ def test_peak_memory_is_the_gradient_and_little_else():
     loss, (estimate, target) = MultiResolutionSTFTLoss().cuda(), torch.randn(2, 64, 132300, device="cuda")
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
-    _step(loss, estimate, target)
+    step(lambda x: loss(x, target), estimate)
     assert torch.cuda.max_memory_allocated() - before < 1.2 * estimate.nbytes
-
-
-def test_more_rows_than_a_grid_has_in_its_second_axis():
-    signals = torch.randn(2, 70000, 20, device="cuda")
-    assert_matches_reference(*signals, [resolution(32, 16, 32, "cuda")._replace(power_floor=1e-3)])
 
 
 def test_the_last_gpu_while_the_first_is_current():

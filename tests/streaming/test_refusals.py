@@ -12,6 +12,11 @@ from tests.measures import assert_near
 FEW = {"n_mels": 40}
 
 
+def test_real_pairs_whose_last_axis_is_not_time():
+    with pytest.raises(ValueError, match=r"must be complex.*view_as_complex"):
+        Stream(T.InverseSpectrogram()).push(torch.randn(1, 201, 5, 2))
+
+
 @pytest.mark.parametrize(
     ("build", "options", "cure", "message"),
     [

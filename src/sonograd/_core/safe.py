@@ -8,6 +8,7 @@ stays quiet. Every test is written so that NaN fails it, and so passes through.
 import torch
 from torch import Tensor
 
+from sonograd._core.graphs import is_exported
 from sonograd._core.precision import working_dtype
 
 
@@ -36,6 +37,11 @@ def divide(a: Tensor, b: Tensor, least: float) -> Tensor:
 def log(x: Tensor) -> Tensor:
     """The natural logarithm of ``max(x, floor())``."""
     return x.clamp_min(floor()).log()
+
+
+def raised(x: Tensor, offset: float) -> Tensor:
+    """``x + offset``, for a small offset. PyTorch's ONNX exporter takes one below 1e-8 for zero, and drops the sum."""
+    return (x * (1 / offset) + 1) * offset if is_exported() else x + offset
 
 
 def _parts(z: Tensor) -> tuple[Tensor, Tensor]:

@@ -166,18 +166,15 @@ def _windowed_frames(spectrogram: Tensor, window: Tensor, lengths: Tensor | None
 
 
 def inverse_gain(
-    window: Tensor, n_fft: int, hop_length: int, like: Tensor, edge: int, length: int, lengths: Tensor | None = None
+    window: Tensor, n_fft: int, hop_length: int, n_frames: int, edge: int, length: int, lengths: Tensor | None = None
 ) -> Tensor:
     """What the inverse multiplies ``length`` samples by: 1 over the sum of ``window ** 2``.
 
     Where that sum is below 1e-13 of the largest square, the windows have erased the sample as far as float32 can tell,
     and the gain is zero. With ``lengths`` in frames, each item has a row of gains.
-
-    ``like`` is any ``(..., frame, value)`` with as many frames. A count would not do, since the ONNX exporter cannot
-    read one from a complex input.
     """
     squares = _full_window(window, n_fft).square()
-    frames = torch.zeros_like(like.detach()[None, ..., :1].sum(list(range(like.dim() - 1)))) + squares
+    frames = squares.expand([n_frames, n_fft])
     if lengths is not None:
         frames = padded.keep(frames[None], lengths, -2)
     weight = excerpt(overlap_add(frames, hop_length), edge, length)
@@ -201,7 +198,7 @@ def istft(
     frames = _windowed_frames(spectrogram, _full_window(window, n_fft), lengths)
     summed = overlap_add(frames, hop_length)
     size = summed.shape[-1] - 2 * edge if length is None else length
-    gain = inverse_gain(window, n_fft, hop_length, frames, edge, size, lengths)
+    gain = inverse_gain(window, n_fft, hop_length, frames.shape[-2], edge, size, lengths)
     if lengths is not None:
         if length is None:
             gain = padded.keep(gain, count_each_samples(lengths, n_fft, hop_length, edge))

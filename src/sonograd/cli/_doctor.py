@@ -62,10 +62,12 @@ def _alignment(signals: Tensor) -> Tensor:
 _ON_ANY_DEVICE: dict[str, Callable[[Tensor], Tensor]] = {
     "STFT loss": _loss,
     "mel": lambda signals: T.MelSpectrogram(n_mels=40).to(signals.device)(signals),
+    "Kaldi": lambda signals: T.KaldiFbank()(signals[:, :, None]),
     "Griffin-Lim": _griffin_lim,
+    "filter": lambda signals: F.lowpass_biquad(signals, 16000, 1000.0, clamp=False),
+    "resampling": lambda signals: F.resample(signals, 44100, 16000),
 }
 _ON_THE_CPU: dict[str, Callable[[Tensor], Tensor]] = {
-    "filter": lambda signals: F.lowpass_biquad(signals, 16000, 1000.0, clamp=False),
     "delay line": lambda signals: F.flanger(0.1 * signals, 16000, regen=50.0),
     "alignment": _alignment,
 }

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from sonograd._core import safe
 from sonograd._core.checks import check_integer, check_length, check_positive, check_waveform
 from sonograd._core.framing import fit_length, pad
 from sonograd._core.precision import widen
@@ -21,7 +22,7 @@ def _scores(samples: Tensor, size: int, shortest: int, longest: int) -> Tensor:
     for i in range(longest - shortest + 1):
         products[..., i] = (frames * later[..., i, :]).sum(-1)
     energies = spans.square().unfold(-1, size, 1)[..., shortest:, :].sum(-1)
-    return products / (energies.sqrt() + 1e-9).square()
+    return products / safe.raised(energies.sqrt(), 1e-9).square()
 
 
 def _best_lags(scores: Tensor, shortest: int, longest: int) -> Tensor:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from torch import Tensor, nn
 
-from sonograd._core import padded
+from sonograd._core import padded, safe
 from sonograd._kernels.dispatch import is_plain
 from sonograd.functional._lengths import item_lengths
 from sonograd.transforms import MelScale, MelSpectrogram
@@ -21,7 +21,7 @@ class Guard(NamedTuple):
     def apply(self, x: Tensor) -> Tensor:
         """The guarded values. Below the floor their gradient is zero."""
         x = x.clamp_min(self.floor) if self.floor else x
-        return x + self.offset if self.offset else x
+        return safe.raised(x, self.offset) if self.offset else x
 
 
 class LogMel(nn.Module):

@@ -77,7 +77,7 @@ class NeMoMel(_WholeHops):
             return means if self.normalize == "per_feature" else means.mean(-2, keepdim=True)
 
         # With one of the values taken from all, a constant comes out as zero and not as rounding over 1e-5.
-        shifted = logs - (logs[..., :1] if self.normalize == "per_feature" else logs[..., :1, :1])
+        shifted = logs - excerpt(logs if self.normalize == "per_feature" else logs[..., :1, :], 0, 1)
         centred = shifted - mean(shifted)
         count = (
             logs.new_zeros([]) + logs.shape[-1]

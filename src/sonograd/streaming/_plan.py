@@ -15,7 +15,7 @@ from sonograd.functional._resample import reduce_rates
 from sonograd.presets._log_mel import LogMel
 from sonograd.presets._recognition import NeMoMel, WhisperMel
 from sonograd.streaming._reach import Reach, of_frames, of_overlap_add
-from sonograd.streaming._stages import Overlapping, Polyphase, Recursive, Stage
+from sonograd.streaming._stages import Overlapping, Polyphase, Recursive, Stage, Synthesis
 
 
 def plan(module: nn.Module) -> list[Stage]:
@@ -190,7 +190,7 @@ _RULES: dict[type[nn.Module], Callable[[Any], Stage]] = {
     transforms.InverseMelScale: Stage,
     transforms.Spectrogram: lambda m: _framed(m, _edges(m)),
     transforms.SpectralCentroid: lambda m: _framed(m, Edges(m.n_fft // 2)),
-    transforms.InverseSpectrogram: lambda m: Overlapping(m, of_overlap_add(m.n_fft, m.hop_length, _edges(m).width)),
+    transforms.InverseSpectrogram: lambda m: Synthesis(m, of_overlap_add(m.n_fft, m.hop_length, _edges(m).width)),
     transforms.MelSpectrogram: _mel,
     transforms.MFCC: lambda m: _cepstrum(m, _reach_of(m.MelSpectrogram, transforms.MelSpectrogram), "log_mels"),
     transforms.LFCC: lambda m: _cepstrum(m, _reach_of(m.Spectrogram, transforms.Spectrogram), "log_lf"),

@@ -74,6 +74,18 @@ class Overlapping(Stage):
         return outputs, {"history": history, "received": received, "returned": ready}
 
 
+class Synthesis(Overlapping):
+    """An inverse spectrogram. Offline it takes real pairs too, but their last axis is not time."""
+
+    def step(self, chunk: Tensor, state: State, is_last: bool) -> tuple[Tensor, State]:
+        """See :meth:`Stage.step`."""
+        if not chunk.is_complex():
+            raise ValueError(
+                f"a stream's spectrogram must be complex, but got {chunk.dtype}; see torch.view_as_complex"
+            )
+        return super().step(chunk, state, is_last)
+
+
 class Polyphase(Overlapping):
     """A resampler with a compact kernel; see ``_design.sinc``.
 

@@ -56,9 +56,9 @@ static bool run_block(void (*body)(), unsigned n_threads, bool downwards) {
     return n_finished == n_threads;
 }
 
-static bool run_grid(void (*body)(), unsigned n_blocks, unsigned n_threads, bool downwards) {
-    for (unsigned turn = 0; turn < n_blocks; ++turn) {
-        blockIdx.x = downwards ? n_blocks - 1 - turn : turn;
+static bool run_grid(void (*body)(), unsigned begin, unsigned end, unsigned n_threads, bool downwards) {
+    for (unsigned turn = 0; turn < end - begin; ++turn) {
+        blockIdx.x = downwards ? end - 1 - turn : begin + turn;
         if (!run_block(body, n_threads, downwards)) return false;
     }
     return true;
@@ -68,8 +68,8 @@ static bool run_grid(void (*body)(), unsigned n_blocks, unsigned n_threads, bool
 
 static void __syncthreads() { swapcontext(&host::fibers[threadIdx.x], &host::scheduler); }
 
-#define EXPORT(kernel)                                                                                     \
-    extern "C" bool run_##kernel(unsigned n_blocks, unsigned n_threads, bool downwards, void** pointers) { \
-        host::arguments = pointers;                                                                        \
-        return host::run_grid([] { host::call(kernel); }, n_blocks, n_threads, downwards);                 \
+#define EXPORT(kernel)                                                                                              \
+    extern "C" bool run_##kernel(unsigned begin, unsigned end, unsigned n_threads, bool downwards, void** pointers) { \
+        host::arguments = pointers;                                                                                 \
+        return host::run_grid([] { host::call(kernel); }, begin, end, n_threads, downwards);                        \
     }

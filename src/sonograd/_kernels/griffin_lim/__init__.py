@@ -35,7 +35,7 @@ dispatch.define(_NAME, f"projection_backward(Tensor upstream, {_ARGUMENTS}) -> (
 
 def _gain(signal: Tensor, magnitude: Tensor, window: Tensor, settings: Settings) -> Tensor:
     n_fft, length = settings.n_fft, signal.shape[1]
-    return inverse_gain(window, n_fft, settings.hop_length, magnitude, n_fft // 2, length)
+    return inverse_gain(window, n_fft, settings.hop_length, magnitude.shape[1], n_fft // 2, length)
 
 
 class _Fused(torch.autograd.Function):

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from sonograd._core import padded
 from sonograd._core.checks import check_finite, check_integer
-from sonograd._core.graphs import is_for_onnx, precomputed
+from sonograd._core.graphs import precomputed, require_fixed
 from sonograd._core.precision import matmul
 from sonograd._design.dct import design_dct
 from sonograd.compliance.kaldi._banks import Bands, design_bank
@@ -43,8 +43,8 @@ def _count_frames(lengths: Tensor, sizes: Sizes, least: int) -> Tensor:
 def _finished(
     features: Tensor, subtract_mean: bool, samples: Tensor, lengths: Tensor | None, sizes: Sizes, least: int
 ) -> Tensor:
-    if lengths is None and least > 0 and is_for_onnx():
-        raise ValueError("min_duration must be 0 for ONNX, where the rank of a result cannot depend on the clip")
+    if lengths is None and least > 0:
+        require_fixed("a feature with min_duration", [samples.shape[-1]])
     if lengths is None and samples.shape[-1] < least:
         return features[..., :0, 0]
     n_frames = None if lengths is None else _count_frames(lengths, sizes, least)

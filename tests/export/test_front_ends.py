@@ -1,0 +1,126 @@
+"""Exported graphs give what eager mode does, at other batch sizes and lengths than their example's."""
+
+from typing import NamedTuple
+
+import pytest
+import torch
+from torch import nn
+
+from sonograd import functional as F
+from sonograd import presets
+from sonograd import transforms as T
+from sonograd.compliance import kaldi
+from tests.export.exporters import Calling, by_dynamo, by_export, by_strict_export, by_tracing
+from tests.measures import assert_near
+
+FEW = {"n_mels": 40}
+
+
+class Setup(NamedTuple):
+    module: nn.Module
+    #: The input, where "b" stands for the batch and "t" for time.
+    shape: tuple = ("b", "t")
+    #: The shortest input that has a result, other than the logarithm of a constant's rounding.
+    shortest: int = 1
+    is_complex: bool = False
+
+    def draw(self, batch, length):
+        return torch.randn([{"b": batch, "t": length}.get(size, size) for size in self.shape])
+
+
+def _function(function, **options):
+    return Calling(None, lambda _, x: function(x, **options))
+
+
+CHANNEL, PAIRS = ("b", 1, "t"), ("b", 17, "t", 2)
+SETUPS = {
+    "spectrogram": Setup(T.Spectrogram(), ("b", 2, "t")),
+    "short window": Setup(T.Spectrogram(512, 321, 160, pad=3, power=1.0, normalized=True, pad_mode="circular")),
+    "sparse frames": Setup(T.Spectrogram(45, hop_length=60, power=0.5, center=False, onesided=False), shortest=45),
+    "complex": Setup(T.Spectrogram(power=None, pad_mode="replicate"), is_complex=True),
+    "mel": Setup(T.MelSpectrogram(hop_length=160, **FEW)),
+    "MFCC": Setup(T.MFCC(melkwargs=FEW)),
+    "LFCC": Setup(T.LFCC(n_filter=40, per_item=True)),
+    "decibels": Setup(T.AmplitudeToDB(top_db=30.0), ("b", 5, "t")),
+    "44100 to 16000": Setup(T.Resample(44100, 16000)),
+    "48000 to 16000": Setup(T.Resample(48000, 16000), ("b", 2, "t")),
+    "coprime rates": Setup(T.Resample(1009, 701)),
+    "resample": Setup(_function(F.resample, orig_freq=2, new_freq=5, quality="high")),
+    "fbank": Setup(T.KaldiFbank(num_mel_bins=80), CHANNEL, 400),
+    "Kaldi's mfcc": Setup(_function(kaldi.mfcc, snip_edges=False, use_energy=True, window_type="hamming"), CHANNEL, 80),
+    "whisper": Setup(presets.whisper_mel(), shortest=160),
+    "nemo": Setup(presets.nemo_mel(normalize=None), shortest=160),
+    "hifigan": Setup(presets.hifigan_mel(), shortest=256),
+    "pwg": Setup(presets.pwg_mel(), shortest=300),
+    "vocos": Setup(presets.vocos_mel(), shortest=300),
+    "audiocraft": Setup(presets.audiocraft_mel()),
+    "analysis": Setup(T.PQMF(), CHANNEL, 4),
+    "synthesis": Setup(Calling(T.PQMF(), T.PQMF.synthesis), ("b", 4, "t")),
+    "inverse": Setup(T.InverseSpectrogram(32, 30, 7, normalized=True), PAIRS, 2),
+    "inverse of a view": Setup(
+        Calling(T.InverseSpectrogram(32, padding="same"), lambda inverse, x: inverse(torch.view_as_complex(x), 9000)),
+        PAIRS,
+        is_complex=True,
+    ),
+    "chain": Setup(nn.Sequential(T.Resample(3, 2), T.Preemphasis(), T.MelSpectrogram(**FEW), T.ComputeDeltas())),
+}
+EXPORTERS = [by_export, by_dynamo, by_tracing]
+LEAST = 1000
+
+
+def _assert_same(got, want):
+    assert_near(got, torch.view_as_real(want) if want.is_complex() and not got.is_complex() else want, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "exporter"),
+    [(name, each) for name in SETUPS for each in EXPORTERS if not (each is by_tracing and SETUPS[name].is_complex)]
+    + [(name, by_strict_export) for name in ("MFCC", "fbank", "resample", "inverse")],
+)
+def test_any_batch_length_and_level(name, exporter):
+    setup = SETUPS[name]
+    graph = exporter(setup.module, (setup.draw(2, 4000),), setup.shape.index("t"), LEAST)
+    shortest = LEAST if exporter in (by_export, by_strict_export) else setup.shortest  # ONNX knows of no least
+    for batch, length, level in ((1, 7321, 1), (3, 1600, 2e-5), (2, 2001, 0), (2, shortest, 1), (1, shortest + 150, 1)):
+        x = level * setup.draw(batch, length)
+        _assert_same(graph(x), setup.module(x))
+
+
+@pytest.mark.parametrize("exporter", EXPORTERS)
+@pytest.mark.parametrize("name", ["MFCC", "44100 to 16000", "fbank", "normalised"])
+def test_a_padded_batch(name, exporter):
+    setup = SETUPS.get(name, Setup(presets.nemo_mel()))
+    graph = exporter(setup.module, (setup.draw(2, 4000), torch.tensor([4000, 3000])), -1, LEAST)
+    inputs = setup.draw(3, 5003), torch.tensor([1700, 5003, 0])
+    _assert_same(graph(*inputs), setup.module(*inputs))
+
+
+@pytest.mark.parametrize("exporter", [by_dynamo, by_tracing])
+def test_log_mel_keeps_its_weak_bands(exporter):
+    log_mel = Calling(T.MelSpectrogram(hop_length=160, n_mels=80), lambda mel, x: mel(x).clamp_min(1e-10).log10())
+    graph = exporter(log_mel, (torch.randn(2, 4000),))
+    x = 0.5 * torch.sin(0.1 * torch.arange(30000.0))[None] + 1e-4 * torch.randn(1, 30000)
+    assert (graph(x) - log_mel(x.double())).abs().max() < 5e-3
+
+
+@pytest.mark.parametrize("exporter", [by_dynamo, by_tracing])
+@pytest.mark.parametrize("length", [1, 239, 399])
+def test_a_clip_that_is_too_short_for_kaldi_has_no_frames(exporter, length):
+    assert exporter(T.KaldiFbank(), (torch.randn(2, 1, 800),))(torch.randn(1, 1, length)).shape == (1, 0, 23)
+
+
+def test_the_graph_holds_the_tables_as_they_are_and_trains():
+    mel, x = T.MelSpectrogram(power=1.0, **FEW), torch.randn(2, 3000)
+    mel.spectrogram.window.uniform_()
+    mel.mel_scale.fb.uniform_()
+    x[:, 1000:] = 0
+    graph, x = by_export(mel, (torch.randn(2, 4000),), least=LEAST), x.requires_grad_()
+    assert_near(*(torch.autograd.grad(each(x).square().sum(), x)[0] for each in (graph, mel)), 1e-5)
+
+
+def test_a_saved_program_runs_without_sonograd(tmp_path):
+    module, x = nn.Sequential(T.Resample(3, 2), T.KaldiFbank()), torch.randn(2, 1, 50000)
+    program = torch.export.export(module, (x,))
+    assert not any("sonograd" in str(node.target) for node in program.graph.nodes)
+    torch.export.save(program, tmp_path / "front_end.pt2")
+    assert_near(torch.export.load(tmp_path / "front_end.pt2").module()(x), module(x), 1e-5)

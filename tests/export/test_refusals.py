@@ -1,0 +1,41 @@
+"""What would give a wrong graph says so."""
+
+import pytest
+import torch
+
+from sonograd import functional as F
+from sonograd import transforms as T
+from tests.export.exporters import Calling, by_dynamo, by_export, by_tracing
+from tests.measures import assert_near
+
+LOOPS = {
+    "de-emphasis": T.Deemphasis(),
+    "high order": T.IIRFilter([1.0, 0.1, 0.2, 0.3], [1.0, 0.0, 0.0, 0.5]),
+    "biquad": Calling(None, lambda _, x: F.lowpass_biquad(x, 8000, 500.0)),
+    "phaser": Calling(None, lambda _, x: F.phaser(x, 8000)),
+}
+
+
+@pytest.mark.parametrize("exporter", [by_export, by_dynamo, by_tracing])
+@pytest.mark.parametrize("name", LOOPS)
+def test_a_recurrence_refuses_a_dynamic_length(name, exporter):
+    with pytest.raises(RuntimeError, match="can be exported only at a fixed length"):
+        exporter(LOOPS[name], (torch.randn(2, 400000),))
+
+
+@pytest.mark.parametrize("exporter", [by_export, by_dynamo])
+@pytest.mark.parametrize("name", ["de-emphasis", "biquad"])
+def test_and_takes_a_fixed_one_at_any_batch_size(name, exporter):
+    graph, x = exporter(LOOPS[name], (torch.randn(2, 900),), time_axis=None), 0.1 * torch.randn(3, 900)
+    assert_near(graph(x), LOOPS[name](x), 1e-5)
+
+
+@pytest.mark.parametrize("exporter", [by_dynamo, by_tracing])
+@pytest.mark.parametrize(
+    ("module", "message"),
+    [(T.KaldiFbank(min_duration=0.1), "min_duration can be"), (T.SpeedPerturbation(8000, [0.9, 1.1]), "one draw")],
+    ids=["min_duration", "speed"],
+)
+def test_a_choice_is_not_frozen(module, message, exporter):
+    with pytest.raises(RuntimeError, match=message):
+        exporter(module, (torch.randn(2, 1, 4000),))
