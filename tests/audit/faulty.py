@@ -277,6 +277,28 @@ def after_a_harmless_infinity(x):
     return weights / x.norm(dim=-1, keepdim=True)  # at fault
 
 
+@faulty("silence", says="infinity")
+def beside_a_mask(x):
+    level = x.abs().log()  # at fault
+    return level.masked_fill(torch.arange(400, device=x.device) > 300, -torch.inf)
+
+
+@faulty("silence", says="NaN")
+def masks_a_whole_row(x):
+    scores = x.masked_fill(x == 0, -torch.inf)
+    return scores.softmax(-1)  # at fault
+
+
+@faulty("silence", says="infinity")
+def answers_silence_with_infinity(x):
+    return x.sum(-1).masked_fill(~x.any(-1), -torch.inf)
+
+
+@faulty("batch")
+def leaks_beside_a_mask(x):
+    return (x - x.mean()).masked_fill(torch.arange(400, device=x.device) > 300, -torch.inf)
+
+
 @faulty("determinism")
 def makes_its_own_generator(x):
     return x + torch.from_numpy(np.random.default_rng().normal(size=x.shape)).to(x)

@@ -78,6 +78,17 @@ class Attention(nn.Module):
         return self.layer(x, src_key_padding_mask=torch.arange(12, device=x.device) >= lengths[:, None])
 
 
+@sound(inputs=padded)
+def masks_its_logits(x, lengths):
+    padding = (torch.arange(12, device=x.device) >= lengths[:, None])[..., None]
+    return x.masked_fill(padding, -torch.inf).log_softmax(1), torch.where(padding, torch.full_like(x, -torch.inf), x)
+
+
+@sound(inputs=lambda: [torch.randn(2, 12, 8).index_fill(-1, torch.tensor(0), -torch.inf)])
+def takes_masked_logits(logits):
+    return logits.softmax(-1)
+
+
 @sound(inputs=CHANNELS)
 def scripted():
     return torch.jit.script(nn.Sequential(nn.Conv1d(1, 4, 3), nn.BatchNorm1d(4), nn.ReLU(), nn.Dropout()))

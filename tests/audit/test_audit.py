@@ -32,6 +32,11 @@ def test_what_cannot_run_is_skipped_with_its_reason():
     assert all(f"Skipped {check}: {reason}" in str(report) for check, reason in report.skipped.items())
 
 
+def test_no_result_is_not_a_finite_one():
+    report = audit(lambda x: None, torch.randn(2, 9), checks=["silence", "autocast", "determinism"])
+    assert (report.passed, set(report.skipped.values())) == ([], {"the result holds no tensor"})
+
+
 def test_what_the_stand_in_cannot_run_is_not_passed():
     def function(x):
         assert x.device.type in ("cpu", "cuda"), "unknown device"

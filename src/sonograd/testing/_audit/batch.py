@@ -6,7 +6,7 @@ from contextlib import suppress
 import torch
 from torch import Tensor, nn
 
-from sonograd.testing._audit.graph import noise_like, same
+from sonograd.testing._audit.graph import noise_like, peak, same
 from sonograd.testing._audit.report import CannotRun, Fault
 from sonograd.testing._audit.subject import Call, Subject
 from sonograd.testing._holdings import held
@@ -45,8 +45,8 @@ def _change(got: Tensor, want: Tensor) -> float:
     if same(got, want):
         return 0.0
     tolerance = _ROUNDING * torch.finfo(want.dtype).eps if is_inexact(want) else 0.0
-    got, want = (x.cpu().to(torch.complex128).nan_to_num() for x in (got, want))
-    change = float((got - want).abs().max()) / (float(want.abs().max()) or 1.0)
+    got, want = (x.cpu().to(torch.complex128).nan_to_num(0, 0, 0) for x in (got, want))
+    change = float((got - want).abs().max()) / peak(want)
     return change if change > tolerance else 0.0
 
 

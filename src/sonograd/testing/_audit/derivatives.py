@@ -20,7 +20,7 @@ from torch._ops import OpOverload
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from sonograd.testing._audit.differences import DOUBLE_STEPS, SINGLE_STEPS, relative_error
-from sonograd.testing._audit.graph import inner, nodes_behind, noise_like
+from sonograd.testing._audit.graph import finite, inner, nodes_behind, noise_like
 from sonograd.testing._audit.report import CannotRun, Fault, gist
 from sonograd.testing._audit.subject import Call, Subject, Tensors
 from sonograd.testing._audit.tracing import Tracer, written
@@ -61,12 +61,12 @@ class _InDouble(Tracer):
 
 def _magnitude(x: Tensor) -> float:
     """The root mean square, or one for zeros."""
-    return float(x.detach().abs().double().square().mean().sqrt()) or 1.0
+    return float(finite(x.detach()).abs().double().square().mean().sqrt()) or 1.0
 
 
 def _direction(x: Tensor, seed: int) -> Tensor:
     """Noise in proportion to each value, so that a step keeps its sign, and with it the domain of a log or a root."""
-    return noise_like(x, seed) * torch.where(x == 0, _magnitude(x), x.abs())
+    return noise_like(x, seed) * torch.where(x == 0, _magnitude(x), finite(x).abs())
 
 
 def _shifted(point: Tensors) -> Tensors:
@@ -109,7 +109,7 @@ class _Probe:
     def outputs(self, call: Call, is_centre: bool) -> Tensors:
         """The function whose derivative is the first."""
         results = call.forward()
-        return {name: results[name] for name in self.magnitudes}
+        return {name: finite(results[name]) for name in self.magnitudes}
 
     def gradients(self, call: Call, is_centre: bool, curvature: float = 0.0) -> Tensors:
         """The function whose derivative is the second: the inputs' gradient, as a gradient penalty takes it.

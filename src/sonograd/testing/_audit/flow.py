@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.autograd.graph import Node, saved_tensors_hooks
 from torch.overrides import TorchFunctionMode
 
-from sonograd.testing._audit.graph import leaves_behind, nodes_behind, noise_like, same
+from sonograd.testing._audit.graph import leaves_behind, nodes_behind, noise_like, peak, same
 from sonograd.testing._audit.report import CannotRun, Fault, gist
 from sonograd.testing._audit.subject import Call, Subject, Tensors, is_called
 from sonograd.testing._audit.tracing import WriteLog
@@ -140,7 +140,7 @@ def _cut(subject: Subject, name: str, output: str) -> Fault:
 
 def _nudged(subject: Subject, name: str, size: float) -> Call:
     x = subject.call.inputs[name]
-    return subject.call.given({name: x + size * (float(x.abs().max()) or 1.0) * noise_like(x, 0).abs()})
+    return subject.call.given({name: x + size * peak(x) * noise_like(x, 0).abs()})
 
 
 def _following(subject: Subject, name: str) -> set[str]:

@@ -43,6 +43,16 @@ def noise_like(x: Tensor, seed: int) -> Tensor:
     return torch.randn(x.shape, dtype=x.dtype, device="cpu", generator=generator).to(x.device)
 
 
+def finite(x: Tensor) -> Tensor:
+    """``x`` with zeros for its infinities, such as a mask leaves."""
+    return x.masked_fill(x.isinf(), 0)
+
+
+def peak(x: Tensor) -> float:
+    """The largest magnitude that is not infinite, or one for zeros."""
+    return float(finite(x.detach()).abs().max()) or 1.0
+
+
 def inner(a: Tensor, b: Tensor) -> Tensor:
     """The terms of the real inner product, under which a gradient is the direction of steepest ascent."""
     return (a.conj() * b).real if a.is_complex() else a * b
