@@ -84,7 +84,7 @@ class KeepsItsGraph(nn.Module):
         self.gain, self.level = nn.Parameter(torch.ones(())), 0.0
 
     def forward(self, x):
-        self.level = 0.9 * self.level + (self.gain * x).square().mean(-1, keepdim=True)
+        self.level = 0.9 * self.level + (self.gain * x).square().mean(-1, keepdim=True)  # at fault
         return x * (1 + self.level)
 
 
@@ -96,7 +96,7 @@ class ComputesItsGainOnce(nn.Module):
         self.gain = self.log_gain.exp()
 
     def forward(self, x):
-        return x * self.gain
+        return x * self.gain  # at fault
 
 
 @faulty("detached")
@@ -113,7 +113,7 @@ class DetachesBeforeALayer(nn.Module):
 @faulty("detached")
 def goes_through_numpy(x):
     y = np.tanh(x.detach().cpu().numpy())  # at fault
-    return torch.from_numpy(y).to(x.device)
+    return torch.from_numpy(y).to(x)
 
 
 @faulty("detached", inputs=PAIR, says="to other")
@@ -136,6 +136,22 @@ def returns_a_float(estimate, target):
 @faulty("detached", inputs=PAIR, says="to estimate")
 def detaches_the_estimate(estimate, target):
     return (estimate.detach() - target).abs().mean()  # at fault
+
+
+@faulty("detached", inputs=PAIR, says="to output")
+def detaches_what_follows_the_target(target, output):
+    return (output.detach() - target).abs().mean()  # at fault
+
+
+@faulty("detached", inputs=PAIR, says="to y_hat")
+def detaches_an_estimate_by_name(y, y_hat):
+    return (y_hat.detach() - y).abs().mean()  # at fault
+
+
+@faulty("detached")
+def logs_after_the_cut(x):
+    y = x.detach().tanh()  # at fault
+    return y.view_as(x), x.mean().item()
 
 
 @faulty("detached", says="zero everywhere")

@@ -259,6 +259,21 @@ def detaches_a_target_by_name(target, estimate):
     return (estimate - target.detach()).square().mean(-1)
 
 
+@sound(**LOSS)
+def takes_its_estimate_second(y, y_hat):
+    return (y_hat - y.detach()).abs().mean()
+
+
+@sound(inputs=lambda: [PAIR(), PAIR()], skipped=("batch",))
+def feature_matching(real, fake):
+    return sum((a.detach() - b).abs().mean() for a, b in zip(real, fake, strict=True))
+
+
+@sound(**LOSS)
+def hinge(real, fake):
+    return (1 - real).relu().mean() + (1 + fake.detach()).relu().mean()
+
+
 @sound(inputs=PAIR)
 def ignores_an_input(x, unused):
     return x.tanh()

@@ -6,6 +6,7 @@ import sys
 import sysconfig
 import traceback
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
 
@@ -57,7 +58,12 @@ def raising_line(error: BaseException) -> str | None:
     return _best_line((frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__))
 
 
+def keeping_lines() -> AbstractContextManager[None]:
+    """A context in which autograd notes the stack for each node that it makes."""
+    return torch.autograd.set_detect_anomaly(True, check_nan=False)
+
+
 def forward_line(node: Node) -> str | None:
-    """The line that added ``node`` to the graph. Autograd keeps it in anomaly mode only."""
+    """The line that added ``node`` to the graph, if that was within :func:`keeping_lines`."""
     stack = "".join(node.metadata.get("traceback_", ()))  # type: ignore[attr-defined]
     return _best_line((file, int(line)) for file, line in re.findall(r'^  File "(.+)", line (\d+)', stack, re.M))

@@ -9,14 +9,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sonograd.testing._audit import batch, derivatives, device, finite, flow, purity
+from sonograd.testing._audit import backward, batch, derivatives, detached, device, finite, purity
 from sonograd.testing._audit.report import CannotRun, Fault, Finding, Report, gist
 from sonograd.testing._audit.subject import Subject
 from sonograd.testing._isolation import as_arguments, replayable_draws
 
 CHECKS: dict[str, Callable[[Subject], Iterator[Fault]]] = {
-    "backward": flow.check_backward,
-    "detached": flow.check_detached,
+    "backward": backward.check_backward,
+    "detached": detached.check_detached,
     "gradcheck": derivatives.check_first,
     "gradgradcheck": derivatives.check_second,
     "silence": finite.check_silence,

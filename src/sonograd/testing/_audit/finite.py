@@ -15,7 +15,7 @@ from sonograd.testing._audit.report import CannotRun, Fault, gist
 from sonograd.testing._audit.subject import Call, Subject, Tensors
 from sonograd.testing._audit.tracing import Tracer, allocates, memory, written
 from sonograd.testing._isolation import is_inexact, replaced, tensors_in
-from sonograd.testing._locations import current_line, forward_line, raising_line
+from sonograd.testing._locations import current_line, forward_line, keeping_lines, raising_line
 
 Step = Callable[[Call], Tensors]
 
@@ -76,7 +76,7 @@ class _Origins(Tracer):
 def _traced(step: Step, call: Call) -> tuple[Tensors, _Origins]:
     """The results of a step, and where their NaN and infinities began."""
     call = call.copy()
-    with torch.autograd.set_detect_anomaly(True, check_nan=False), _Origins() as origins:
+    with keeping_lines(), _Origins() as origins:
         return step(call), origins
 
 
