@@ -497,6 +497,26 @@ def filters_across_items(x):
     return (flat - 0.97 * nn.functional.pad(flat, (1, -1))).view_as(x)
 
 
+@faulty("batch", inputs=noise((2, 12, 8)), says="batch_first")
+def forgets_batch_first():
+    return nn.GRU(8, 4)
+
+
+@faulty("batch", inputs=noise((2, 8, 400), (2, 8)))
+def normalises_all_speakers_together(x, speaker):
+    return x + (speaker / (speaker.norm() + 1e-3))[..., None]
+
+
+@faulty("batch", inputs=lambda: [torch.randint(9, (2, 20))])
+class CentresAllTokens(nn.Embedding):
+    def __init__(self):
+        super().__init__(9, 4)
+
+    def forward(self, tokens):
+        vectors = super().forward(tokens)
+        return vectors - vectors.mean()
+
+
 @faulty("autocast", says="bfloat16")
 class MixesDtypes(nn.Module):
     def __init__(self):

@@ -302,6 +302,11 @@ def masks_and_coefficients_are_not_silenced(x, mask, taps):
     return (x * mask).sum(-1) / mask.sum(-1) * taps[1] / taps[0]
 
 
+@sound(inputs=noise((2, 1, 400), (2, 1, 5), (2, 1, 1)))
+def as_many_filters_as_items(x, bank, gain):
+    return nn.functional.conv1d(x * gain, bank)
+
+
 @sound()
 def trims_to_the_longest(x):
     active = (x.abs() > 0.7).any(0).nonzero()
@@ -361,7 +366,7 @@ def compiled():
     return torch.compile(nn.Sequential(nn.Linear(400, 4), nn.ReLU()))
 
 
-@sound(inputs=lambda: [torch.randint(9, (2, 20))], skipped=("detached", "gradgradcheck", "silence", "batch"))
+@sound(inputs=lambda: [torch.randint(9, (2, 20))], skipped=("detached", "gradgradcheck", "silence"))
 def embedding():
     return nn.Embedding(9, 4, sparse=True)
 

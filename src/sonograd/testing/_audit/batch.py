@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from sonograd.testing._audit.graph import noise_like, peak, same
 from sonograd.testing._audit.report import CannotRun, Fault
-from sonograd.testing._audit.subject import Call, Subject
+from sonograd.testing._audit.subject import Call, Subject, Tensors
 from sonograd.testing._holdings import held
 from sonograd.testing._isolation import is_inexact
 
@@ -18,24 +18,37 @@ _NEIGHBOURS: dict[str, Callable[[Tensor], Tensor]] = {
     "get 80 dB louder": lambda x: x * 1e4,
     "get 80 dB quieter": lambda x: x * 1e-4,
 }
+#: For tokens and PCM. Half of a valid value is valid too.
+_WHOLE_NEIGHBOURS: dict[str, Callable[[Tensor], Tensor]] = {"change": lambda x: x // 2}
+_NO_BATCH = "no input has a batch axis with two or more items"
 #: In units of the last place. A neighbour may change the length of the batch, and with it the order of a sum.
 _ROUNDING = 16
 
 
-def _output_axes(subject: Subject, call: Call, axis: int, size: int) -> dict[str, int]:
-    """The batch axis of each output that has one, which is the axis that grows when an item is added."""
-    batched = {name: x for name, x in call.arguments.items() if x.dim() > axis and x.shape[axis] == size}
-    grown = {name: torch.cat([x, x.narrow(axis, size - 1, 1)], axis) for name, x in batched.items()}
-    before = subject.evaluate(call.copy())
-    # An argument may have the length of the batch by chance, as a pair of coefficients has.
-    for values in (grown, {name: x for name, x in grown.items() if name in subject.signals}):
+def _batched(subject: Subject, call: Call, main: str, axis: int) -> tuple[Tensors, dict[str, int]]:
+    """The arguments that hold one part for each item, and the batch axis of each output that has one.
+
+    That is the axis which grows when an item is added. An argument may have the length of the batch by chance, as a
+    pair of filters has, so it counts only if it is a signal or has to grow with the rest.
+    """
+    size = call.arguments[main].shape[axis]
+    sized = {name: x for name, x in call.arguments.items() if x.dim() > axis and x.shape[axis] == size}
+    signals = {name for name in sized if name == main or name in subject.signals}
+
+    def grown(names: set[str]) -> Tensors | None:
+        values = {name: torch.cat([sized[name], sized[name].narrow(axis, size - 1, 1)], axis) for name in names}
         try:
-            after = subject.evaluate(call.given(values))
+            return subject.evaluate(call.given(values))
         except Exception:
-            continue
-        pairs = {name: list(zip(y.shape, after[name].shape, strict=False)) for name, y in before.items()}
-        return {name: pair.index((size, size + 1)) for name, pair in pairs.items() if (size, size + 1) in pair}
-    raise CannotRun(f"axis {axis} is not a batch, since the call fails when it has another length")
+            return None
+
+    if (after := grown(names := set(sized))) is None and (after := grown(names := signals)) is None:
+        raise CannotRun(f"axis {axis} is not a batch, since the call fails when it has another length")
+    names = signals | {name for name in names - signals if grown(names - {name}) is None}
+    before = subject.evaluate(call.copy())
+    pairs = {name: list(zip(y.shape, after[name].shape, strict=False)) for name, y in before.items()}
+    axes = {name: pair.index((size, size + 1)) for name, pair in pairs.items() if (size, size + 1) in pair}
+    return {name: x for name, x in sized.items() if name in names}, axes
 
 
 def _change(got: Tensor, want: Tensor) -> float:
@@ -50,22 +63,24 @@ def _change(got: Tensor, want: Tensor) -> float:
     return change if change > tolerance else 0.0
 
 
-def _leak(subject: Subject, axis: int) -> Fault | None:
-    main = next(iter(subject.signals.values()), torch.empty(0))
-    if main.dim() < axis + 2 or (size := main.shape[axis]) < 2:
-        raise CannotRun("no input has a batch axis with two or more items")
+def _leak(subject: Subject, main: str, axis: int) -> Fault | None:
     call = subject.settled()
-    if not (axes := _output_axes(subject, call, axis, size)):
+    x = call.arguments[main]
+    if x.dim() < axis + 2 or (size := x.shape[axis]) < 2:
+        raise CannotRun(_NO_BATCH)
+    batched, axes = _batched(subject, call, main, axis)
+    if not axes:
         raise CannotRun("no output has a batch axis")
     want, again = subject.evaluate(call.copy()), subject.evaluate(call.copy())
     if any(_change(again[name], want[name]) for name in axes):
         raise CannotRun("two runs differ even with the same neighbours")
 
-    signals = {name: x for name, x in subject.signals.items() if x.dim() > axis + 1 and x.shape[axis] == size}
+    # Lengths and masks stay as they are: they may set the size of the batch's random draws.
+    varied = {name: x for name, x in batched.items() if name == main or (name in call.inputs and x.dim() > axis + 1)}
     compared = False
-    for words, alter in _NEIGHBOURS.items():
+    for words, alter in (_NEIGHBOURS if is_inexact(x) else _WHOLE_NEIGHBOURS).items():
         for item in (0, size - 1):
-            values = {name: alter(x).select_scatter(x.select(axis, item), axis, item) for name, x in signals.items()}
+            values = {name: alter(x).select_scatter(x.select(axis, item), axis, item) for name, x in varied.items()}
             try:
                 got = subject.evaluate(call.given(values))
             except Exception:  # it may refuse audio beyond full scale
@@ -76,7 +91,8 @@ def _leak(subject: Subject, axis: int) -> Fault | None:
                     return Fault(
                         f"Item {item} of {name} moves by {change:.1e} of its peak when the other items {words}. Give"
                         " each mean, max and norm a dim that leaves out the batch, and keep items apart in a reshape."
-                        " If the first axis holds channels, add a batch axis before it."
+                        " Recurrent and attention layers need batch_first=True. If the first axis holds channels, add"
+                        " a batch axis before it."
                     )
     if not compared:
         raise CannotRun("the call fails on any other neighbours")
@@ -85,11 +101,19 @@ def _leak(subject: Subject, axis: int) -> Fault | None:
 
 def check_batch(subject: Subject) -> Iterator[Fault]:
     """No item depends on another."""
-    if (fault := _leak(subject, 0)) is None:
+    tensors = subject.call.arguments
+    whole = [name for name, x in tensors.items() if not is_inexact(x) and x.dtype != torch.bool]
+    main = next(iter(subject.signals), None) or max(whole, key=lambda name: tensors[name].numel(), default=None)
+    if main is None:
+        raise CannotRun(_NO_BATCH)
+    if (fault := _leak(subject, main, 0)) is None:
         return
-    # PyTorch's recurrent and attention layers put time first, unless they are told otherwise.
-    if any(getattr(module, "batch_first", None) is False for module in held(nn.Module, subject.call.target).values()):
+    # PyTorch's recurrent and attention layers put time first, unless they are told otherwise. That is meant if the
+    # first axis is the longer, and forgotten if it is the shorter.
+    layers = held(nn.Module, subject.call.target).values()
+    first, second = tensors[main].shape[:2]
+    if first >= second and any(getattr(layer, "batch_first", None) is False for layer in layers):
         with suppress(CannotRun):
-            if _leak(subject, 1) is None:
+            if _leak(subject, main, 1) is None:
                 return
     yield fault
