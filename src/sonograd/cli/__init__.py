@@ -30,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         options = parser.parse_args(argv)
         status: int = options.run(options)
     except UsageError as error:
-        print(f"sonograd: {error}", file=sys.stderr)
+        print("sonograd:", *str(error).splitlines(), file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130

@@ -2,12 +2,15 @@
 
 import argparse
 import importlib
-import importlib.util
 import inspect
 import json
+import os
 import sys
-from collections.abc import Callable
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import module_from_spec
+from itertools import takewhile
 from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
@@ -52,13 +55,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _import_file(path: Path) -> ModuleType:
-    """Run a file as Python would, beside its neighbours, but not as ``__main__``."""
-    spec = importlib.util.spec_from_file_location(f"_audited_{path.stem}", path.resolve())
-    if spec is None or spec.loader is None or not path.is_file():
+    """Run a file beside its neighbours, but not as ``__main__``. One that is in a package may import from that."""
+    if not (path := path.resolve()).is_file():
         raise FileNotFoundError("there is no such file")
-    sys.path.insert(0, str(path.resolve().parent))
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    sys.path.insert(0, str(path.parent))
+    packages = list(takewhile(lambda folder: (folder / "__init__.py").is_file(), path.parents))
+    if packages:
+        sys.path.insert(0, str(packages[-1].parent))
+    # A name of its own keeps a file such as signal.py from being taken for the standard module.
+    name = ".".join([*(folder.name for folder in reversed(packages)), f"_audited_{path.stem}"])
+    loader = SourceFileLoader(name, str(path))
+    module = sys.modules[name] = module_from_spec(ModuleSpec(name, loader, origin=str(path)))
+    module.__file__ = str(path)
+    loader.exec_module(module)
     return module
 
 
@@ -84,10 +93,24 @@ def _is_builder(found: Callable[..., Any], keywords: dict[str, Any]) -> bool:
     return all(parameter.kind != parameter.VAR_POSITIONAL for parameter in signature.parameters.values())
 
 
+@contextmanager
+def _output_to_stderr() -> Iterator[None]:
+    """Keep what the user's code prints out of the report, and what its child processes do, such as a compiler."""
+    sys.stdout.flush()
+    stdout = os.dup(1)
+    try:
+        os.dup2(2, 1)
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(stdout, 1)
+        os.close(stdout)
+
+
 def run(options: argparse.Namespace) -> int:
     """Print the report. The status is 1 if there are findings."""
-    # What the user's code prints must not get into the report.
-    with redirect_stdout(sys.stderr), replaced(sys, "path", [str(Path.cwd()), *sys.path]), replayable_draws():
+    with _output_to_stderr(), replaced(sys, "path", [str(Path.cwd()), *sys.path]), replayable_draws():
         torch.default_generator.manual_seed(0)
         target, keywords = _find(options.target), options.args
         if _is_builder(target, keywords):

@@ -20,7 +20,10 @@ def blamed_on_user(prefix: str = "") -> Iterator[None]:
     """Turn whatever goes wrong with something that the user named into a :class:`UsageError`."""
     try:
         yield
-    except (Exception, SystemExit) as error:
+    except SystemExit as error:
+        reason = first_line(error) if isinstance(error.code, str) else f"the code called sys.exit({error.code})"
+        raise UsageError(prefix + reason) from error
+    except Exception as error:
         raise UsageError(prefix + first_line(error)) from error
 
 

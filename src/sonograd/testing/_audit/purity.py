@@ -64,7 +64,8 @@ def _unrepeatable(subject: Subject) -> Fault | None:
     if name := _first_difference(first, subject.evaluate(subject.call.after(used))):
         return Fault(
             f"A second call from the same seed differs in {name}, so the first left something behind that neither a"
-            " seed nor a checkpoint restores. Keep state in a buffer, and give a generator a seed."
+            " seed nor a checkpoint restores. Keep state in a buffer, and give a generator a seed. If it is a stream,"
+            " give it a reset() method."
         )
     return None
 
