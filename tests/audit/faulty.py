@@ -148,6 +148,11 @@ def detaches_an_estimate_by_name(y, y_hat):
     return (y_hat.detach() - y).abs().mean()  # at fault
 
 
+@faulty("detached", inputs=PAIR, says="to clean")
+def detaches_what_it_adds_noise_to(clean, noise):
+    return clean.detach() + noise  # at fault
+
+
 @faulty("detached")
 def logs_after_the_cut(x):
     y = x.detach().tanh()  # at fault

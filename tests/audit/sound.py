@@ -275,6 +275,11 @@ def hinge(real, fake):
 
 
 @sound(inputs=PAIR)
+def loss_for_each_item(enhanced, clean):
+    return (enhanced - clean.detach()).abs().mean(-1)
+
+
+@sound(inputs=PAIR)
 def ignores_an_input(x, unused):
     return x.tanh()
 
@@ -305,6 +310,12 @@ def masks_and_coefficients_are_not_silenced(x, mask, taps):
 @sound(inputs=noise((2, 1, 400), (2, 1, 5), (2, 1, 1)))
 def as_many_filters_as_items(x, bank, gain):
     return nn.functional.conv1d(x * gain, bank)
+
+
+@sound(skipped=("batch",))
+def draws_as_often_as_its_input_says(x):
+    counts = x.detach().abs().sum(-1).clamp(max=1000).long().tolist()
+    return x * torch.stack([torch.rand(count + 1)[0] for count in counts]).to(x)[:, None]
 
 
 @sound()

@@ -13,7 +13,7 @@ T = torchaudio.transforms
     ("check", "build", "shape", "has_line"),
     [
         ("backward", lambda: T.SlidingWindowCmn(norm_vars=True), (2, 110, 4), True),
-        ("detached", lambda: torchaudio.functional.overdrive, (2, 400), False),
+        ("detached", lambda: torchaudio.functional.overdrive, (2, 400), True),
         ("silence", lambda: T.Spectrogram(power=0.5), (2, 4000), True),
         ("batch", lambda: T.MFCC(melkwargs={"n_mels": 40}), (2, 4000), False),
     ],

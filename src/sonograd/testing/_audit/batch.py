@@ -42,9 +42,11 @@ def _batched(subject: Subject, call: Call, main: str, axis: int) -> tuple[Tensor
         except Exception:
             return None
 
-    if (after := grown(names := set(sized))) is None and (after := grown(names := signals)) is None:
+    alone = grown(signals)
+    if (after := grown(set(sized)) or alone) is None:
         raise CannotRun(f"axis {axis} is not a batch, since the call fails when it has another length")
-    names = signals | {name for name in names - signals if grown(names - {name}) is None}
+    others = sized.keys() - signals if alone is None else set()
+    names = signals | {name for name in others if grown(sized.keys() - {name}) is None}
     before = subject.evaluate(call.copy())
     pairs = {name: list(zip(y.shape, after[name].shape, strict=False)) for name, y in before.items()}
     axes = {name: pair.index((size, size + 1)) for name, pair in pairs.items() if (size, size + 1) in pair}
@@ -77,13 +79,15 @@ def _leak(subject: Subject, main: str, axis: int) -> Fault | None:
 
     # Lengths and masks stay as they are: they may set the size of the batch's random draws.
     varied = {name: x for name, x in batched.items() if name == main or (name in call.inputs and x.dim() > axis + 1)}
-    compared = False
+    compared, drawn = False, torch.get_rng_state()
     for words, alter in (_NEIGHBOURS if is_inexact(x) else _WHOLE_NEIGHBOURS).items():
         for item in (0, size - 1):
             values = {name: alter(x).select_scatter(x.select(axis, item), axis, item) for name, x in varied.items()}
             try:
                 got = subject.evaluate(call.given(values))
             except Exception:  # it may refuse audio beyond full scale
+                continue
+            if not same(torch.get_rng_state(), drawn):  # as in rejection sampling: the item got other random numbers
                 continue
             compared = True
             for name, own in axes.items():
@@ -95,7 +99,7 @@ def _leak(subject: Subject, main: str, axis: int) -> Fault | None:
                         " a batch axis before it."
                     )
     if not compared:
-        raise CannotRun("the call fails on any other neighbours")
+        raise CannotRun("on any other neighbours the call fails, or draws other random numbers")
     return None
 
 

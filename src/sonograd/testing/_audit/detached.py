@@ -14,10 +14,10 @@ from sonograd.testing._audit.subject import Call, Subject, Tensors, is_called
 from sonograd.testing._isolation import is_inexact, tensors_in
 from sonograd.testing._locations import current_line
 
-_TARGETS = ("target", "tgt", "label", "reference", "ref", "teacher", "truth", "true", "gt", "clean")
+_TARGETS = ("target", "tgt", "label", "reference", "ref", "teacher", "truth", "true", "gt")
 _ESTIMATES = ("estimate", "est", "prediction", "predicted", "pred", "hat")
-#: A discriminator's loss holds the one constant, and a generator's the other.
-_ADVERSARIES = ("real", "fake")
+#: Targets in some calls only: a discriminator's loss holds "fake" constant, and a mixer's "clean" is its signal.
+_EITHER = ("real", "fake", "clean")
 #: These take only a dtype, device or shape from a tensor: from their first argument, or from the others.
 _LIKE_FIRST, _LIKE_OTHER = re.compile("_like$|^new(_|$)"), re.compile("^to$|_as$")
 
@@ -102,10 +102,10 @@ def _is_target(subject: Subject, name: str, outputs: Tensors) -> bool:
     inputs = list(subject.call.inputs)
     if len(inputs) == 1 or name in subject.marked:
         return False
-    if is_called(name, _TARGETS):
+    if is_called(name, _TARGETS) or (is_called(name, _EITHER) and name != inputs[0]):
         return True
     estimates = [other for other in inputs if is_called(other, _ESTIMATES)]
-    estimates = estimates or [other for other in inputs if not is_called(other, _TARGETS + _ADVERSARIES)][:1]
+    estimates = estimates or [other for other in inputs if not is_called(other, _TARGETS + _EITHER)][:1]
     return name not in estimates and all(y.numel() == 1 for y in outputs.values())
 
 
