@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from contextlib import contextmanager
+from unittest import mock
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -68,10 +69,12 @@ def saved_for_backward():
 
 @contextmanager
 def torch_threads(count):
+    """The kernels then share out even a small call."""
     before = torch.get_num_threads()
     torch.set_num_threads(count)
     try:
-        yield
+        with mock.patch("sonograd._kernels.cpu.threads._LEAST_SHARE", 2**12):
+            yield
     finally:
         torch.set_num_threads(before)
 

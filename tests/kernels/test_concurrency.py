@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader
 import sonograd
 from sonograd._kernels.cpu import threads
 from tests.kernels.moments import fused, resolution
-from tests.measures import torch_threads
+from tests.measures import run_python, torch_threads
 
 
 def _work(seed, device="cpu"):
@@ -42,7 +42,7 @@ def test_shares_cover_the_work_once_on_several_threads():
         taken.extend(shares)
 
     with torch_threads(2):
-        threads.share_out(work, 1001, 10)
+        threads.share_out(work, 1001, 10**6)
     assert sorted(i for share in taken for i in range(*share)) == list(range(1001))
 
 
@@ -55,18 +55,25 @@ def test_an_error_in_a_thread_reaches_the_caller():
             raise MemoryError
 
     with torch_threads(2), pytest.raises(MemoryError):
-        threads.share_out(work, 1001, 10)
+        threads.share_out(work, 1001, 10**6)
 
 
-@pytest.mark.filterwarnings("ignore:.*fork", "ignore:This DataLoader will create")
-def test_workers_forked_after_the_threads_have_started():
+def work_before_and_after_a_fork():
     with torch_threads(2):
         want = [_work(seed) for seed in range(4)]
     loader = DataLoader(
         range(4), None, collate_fn=_work_in_worker, num_workers=2, multiprocessing_context="fork", timeout=60
     )
-    for got, expected in zip(loader, want, strict=True):
-        assert all(map(torch.equal, got, expected))
+    return all(all(map(torch.equal, got, expected)) for got, expected in zip(loader, want, strict=True))
+
+
+def test_workers_forked_after_the_threads_have_started():
+    # Once a process has seen a GPU, or even the fake one of torch.export, its forks may not call backward.
+    script = "from tests.kernels.test_concurrency import *;" + "threads._openmp = lambda: None;" * (
+        not threads._openmp()
+    )
+    result = run_python("-c", script + "print(work_before_and_after_a_fork())", CUDA_VISIBLE_DEVICES="")
+    assert result.stdout == "True\n", result.stderr
 
 
 def test_calls_from_two_threads(device):

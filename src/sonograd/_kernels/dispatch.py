@@ -230,6 +230,11 @@ def _is_loaded(operation: str, device: torch.device, sizes: tuple[int, ...], req
 _is_loaded._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
+def is_large(work: int) -> bool:
+    """Whether a call that is worth this many samples is to leave the reference."""
+    return current_backend() == "kernel" or work >= _LEAST_SAMPLES
+
+
 def use_kernel(
     operation: str, sizes: tuple[int, ...], signal: Tensor, *others: Tensor, work: int | None = None, wide: bool = False
 ) -> bool:
@@ -246,8 +251,8 @@ def use_kernel(
     takes_dtype = signal.dtype == torch.float32 or (wide and signal.dtype == torch.float64)
     if not (has_kernels(signal.device) and takes_dtype and may_leave_reference(signal, *others)) or signal.numel() == 0:
         return False
-    required, work = current_backend() == "kernel", signal.numel() if work is None else work
-    return (required or work >= _LEAST_SAMPLES) and _is_loaded(operation, signal.device, sizes, required)
+    required = current_backend() == "kernel"
+    return is_large(signal.numel() if work is None else work) and _is_loaded(operation, signal.device, sizes, required)
 
 
 def use_cpu_kernel(operation: str, signal: Tensor, *others: Tensor, work: int | None = None) -> bool:

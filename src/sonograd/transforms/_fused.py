@@ -4,11 +4,12 @@ from torch import Tensor
 
 from sonograd._core import padded
 from sonograd._core.framing import as_rows
+from sonograd._core.graphs import is_exported
 from sonograd._core.precision import widen
 from sonograd._core.stft import choose_edges, least_length
 from sonograd._core.tables import table_for
 from sonograd._kernels.bands import Analysis, fused_bands, is_served
-from sonograd._kernels.dispatch import is_plain, needs_gradient
+from sonograd._kernels.dispatch import is_large, is_plain, needs_gradient
 from sonograd.functional._lengths import item_lengths
 from sonograd.functional._spectrogram import analysis_window
 from sonograd.transforms._spectrogram import Spectrogram
@@ -26,7 +27,9 @@ def try_fused(
     With a ``root_guard``, which is a floor and an offset, the bank gathers the roots of the guarded powers. Whatever is
     wrong with a call is left for the plain route to say.
     """
-    if not (is_plain(spectrogram, Spectrogram) and isinstance(waveform, Tensor) and waveform.is_floating_point()):
+    if not (isinstance(waveform, Tensor) and not is_exported() and is_large(waveform.numel())):
+        return None
+    if not (is_plain(spectrogram, Spectrogram) and waveform.is_floating_point()):
         return None
     if spectrogram.power not in ((1, 2) if root_guard is None else (2,)) or spectrogram.pad or not spectrogram.onesided:
         return None

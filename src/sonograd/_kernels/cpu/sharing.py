@@ -12,7 +12,7 @@ from torch import Tensor
 
 from sonograd._kernels.cpu.frames import Lengths, allocate
 from sonograd._kernels.cpu.simd import Floats
-from sonograd._kernels.cpu.threads import LEAST_SHARE, share_out
+from sonograd._kernels.cpu.threads import share_out
 from sonograd._kernels.layout import Layout
 
 #: From where up to where, in samples or frames that are numbered through all rows.
@@ -53,4 +53,4 @@ def share_samples(work: Callable[[Span, Floats], None], signal: Tensor, n_tiles:
         for share in shares:
             work(share, scratch)
 
-    share_out(work_through, signal.numel(), LEAST_SHARE)
+    share_out(work_through, signal.numel(), signal.numel())

@@ -22,7 +22,7 @@ from sonograd._kernels import dispatch
 _SHARES_PER_THREAD = 4
 
 #: Fewer samples than this are not worth waking a thread for.
-LEAST_SHARE = 2**13
+_LEAST_SHARE = 2**15
 
 _Region = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
@@ -66,13 +66,13 @@ def _run_on_pool(task: Callable[[], None], n_threads: int) -> None:
             helper.result()
 
 
-def share_out(work: Callable[[Iterator[tuple[int, int]]], None], total: int, least_share: int) -> None:
+def share_out(work: Callable[[Iterator[tuple[int, int]]], None], total: int, n_samples: int) -> None:
     """Have each thread call ``work(shares)``. They all draw on one iterator of ``(begin, end)`` that cover ``total``.
 
-    The results must not depend on where the cuts fall.
+    The whole is as much work as the spectra of ``n_samples``. The results must not depend on where the cuts fall.
     """
     n_threads = torch.get_num_threads()
-    n_shares = min(n_threads * _SHARES_PER_THREAD, total // least_share)
+    n_shares = min(n_threads * _SHARES_PER_THREAD, n_samples // _LEAST_SHARE, total)
     if n_threads == 1 or n_shares <= 1:
         work(iter([(0, total)]))
         return
@@ -93,4 +93,4 @@ def share_rows(work: Callable[[int, int], None], shape: Sequence[int]) -> None:
         for share in shares:
             work(*share)
 
-    share_out(work_through, math.prod(shape[:-1]), -(-LEAST_SHARE // shape[-1]))
+    share_out(work_through, math.prod(shape[:-1]), math.prod(shape))

@@ -4,47 +4,26 @@ The transpose of a banded matrix is banded, with the two rates swapped. Applying
 way back through the overlapping views, and keeps nothing but the kernel.
 """
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from sonograd._kernels import dispatch
-from sonograd._kernels.resample.reference import interpolate_dense, interpolate_reference
+from sonograd._kernels.resample.reference import interpolate_dense, interpolate_reference, transposed
 
 __all__ = ["interpolate", "interpolate_dense"]
 
 _NAME = "resample"
 
 
-def _transposed(kernel: Tensor, n_in: int, n_out: int) -> Tensor:
-    """The kernel of the transpose: for each input of a period, its weight in the outputs around it."""
-    width = kernel.shape[1] // 2
-    reach = -(-width * n_out // n_in) + 1
-    inputs = torch.arange(n_in, device=kernel.device)[:, None]
-    outputs = inputs * n_out // n_in + torch.arange(1 - reach, reach + 1, device=kernel.device)
-    taps = inputs - (outputs * n_in // n_out - width + 1)
-    within = taps.clamp(0, 2 * width - 1)
-    return kernel[outputs % n_out, within] * (taps == within)
-
-
 def _forward_shape(signal: Tensor, kernel: Tensor, n_in: int, n_out: int, length: int) -> Tensor:
     return signal.new_empty(signal.shape[0], length)
 
 
-def _adjoint(
-    route: Callable[..., Tensor], upstream: Tensor, kernel: Tensor, n_in: int, n_out: int, length: int
-) -> Tensor:
-    """The gradient of a signal of ``length`` samples."""
-    return route(upstream, _transposed(kernel, n_in, n_out), n_out, n_in, length)
-
-
 _ARGUMENTS = "Tensor kernel, int n_in, int n_out, SymInt length"
 dispatch.define(_NAME, f"resample_forward(Tensor signal, {_ARGUMENTS}) -> Tensor", _forward_shape)
-dispatch.LIBRARY.define(f"resample_backward(Tensor upstream, {_ARGUMENTS}) -> Tensor")
-dispatch.implement("resample_backward", partial(_adjoint, torch.ops.sonograd.resample_forward), _forward_shape)
+dispatch.define(_NAME, f"resample_backward(Tensor upstream, {_ARGUMENTS}) -> Tensor", _forward_shape)
 
 
 class _Banded(torch.autograd.Function):
@@ -59,22 +38,25 @@ class _Banded(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        (kernel,), (n_in, n_out, length) = ctx.saved_tensors, ctx.sizes
         if ctx.is_fused and not dispatch.backward_needs_reference(upstream):
-            gradient = torch.ops.sonograd.resample_backward(upstream, *ctx.saved_tensors, *ctx.sizes)
+            gradient = torch.ops.sonograd.resample_backward(upstream, kernel, n_in, n_out, length)
         else:  # this is plain PyTorch and linear in upstream, so it can be differentiated and batched as it is
-            gradient = _adjoint(interpolate_reference, upstream, *ctx.saved_tensors, *ctx.sizes)
+            gradient = interpolate_reference(upstream, transposed(kernel, n_in, n_out), n_out, n_in, length)
         return gradient, None, None, None, None, None
 
 
 def _try_faster(signal: Tensor, kernel: Tensor, n_in: int, n_out: int, length: int) -> Tensor | None:
     """``interpolate_reference``, or ``None`` if there is no faster route. A kernel that is being trained has none."""
-    if dispatch.needs_gradient(kernel) or kernel.shape[1] % 2 or kernel.numel() == 0:
+    is_plain = dispatch.may_leave_reference(signal, kernel) and not dispatch.needs_gradient(kernel)
+    if not is_plain or kernel.shape[1] % 2 or kernel.numel() == 0:
         return None
-    is_fused = dispatch.use_kernel(_NAME, (), signal, kernel, work=4 * signal.shape[0] * max(signal.shape[1], length))
+    work = 4 * signal.shape[0] * max(signal.shape[1], length)
+    is_fused = dispatch.use_kernel(_NAME, (), signal, kernel, work=work)
     outputs: Tensor | None = None
     if not dispatch.needs_gradient(signal):
         outputs = torch.ops.sonograd.resample_forward(signal, kernel, n_in, n_out, length) if is_fused else None
-    elif is_fused or (not torch.compiler.is_compiling() and dispatch.may_leave_reference(signal, kernel)):
+    elif is_fused or (not torch.compiler.is_compiling() and dispatch.is_large(work)):
         outputs = _Banded.apply(signal, kernel, n_in, n_out, length, is_fused)
     return outputs
 

@@ -16,11 +16,15 @@ from sonograd._kernels.cpu.compile import compile_kernel, inline, routine
 from sonograd._kernels.cpu.frames import allocate
 from sonograd._kernels.cpu.sharing import flat
 from sonograd._kernels.cpu.simd import LANES, Floats, fma, load, load_columns, splat, store
-from sonograd._kernels.cpu.threads import LEAST_SHARE, share_out
+from sonograd._kernels.cpu.threads import share_out
 from sonograd._kernels.resample.lines import Lines, cut_lines
+from sonograd._kernels.resample.reference import count_transposed_taps
 
 #: A run moves on by about this many inputs, or has this many outputs, so that its tiles stay in the first cache.
 _RUN_SIZE = 192
+
+#: These take about as long as one sample does in the spectral kernels.
+_PRODUCTS_PER_SAMPLE = 32
 
 
 @inline
@@ -101,14 +105,24 @@ def _forward_kernel(
         _store_outputs(outputs, stage, sums, lines, first_line, first_output, count)
 
 
+def _transpose_kernel(transposed: Floats, kernel: Floats) -> None:
+    (n_in, size), (n_out, n_taps) = transposed.shape, kernel.shape
+    for phase in range(n_in):
+        for k in range(size):
+            output = phase * n_out // n_in + 1 - size // 2 + k
+            tap = phase - (output * n_in // n_out + 1 - n_taps // 2)
+            transposed[phase, k] = kernel[output % n_out, tap] if 0 <= tap < n_taps else 0.0
+
+
 @cache
-def _compiled() -> Callable[..., None]:
+def _compiled() -> tuple[Callable[..., None], Callable[..., None]]:
     line, table, lines = numba.float32[::1], numba.float32[:, ::1], numba.typeof(Lines(*[0] * len(Lines._fields)))
-    return compile_kernel(_forward_kernel, numba.int64, numba.int64, line, line, table, lines, numba.int64, table)
+    forward = compile_kernel(_forward_kernel, numba.int64, numba.int64, line, line, table, lines, numba.int64, table)
+    return forward, compile_kernel(_transpose_kernel, table, table)
 
 
 def prepare(device: torch.device, sizes: Sequence[int]) -> None:
-    """Compile the kernel, which serves every pair of rates."""
+    """Compile the kernels, which serve every pair of rates."""
     _compiled()
 
 
@@ -123,7 +137,15 @@ def resample_forward(signal: Tensor, kernel: Tensor, n_in: int, n_out: int, leng
     def work_through(shares: Iterator[tuple[int, int]]) -> None:
         scratch = allocate(3, max(run, run * n_in // n_out + kernel.shape[1]))
         for share in shares:
-            _compiled()(*share, *arguments, scratch)
+            _compiled()[0](*share, *arguments, scratch)
 
-    share_out(work_through, -(-lines.n_lines // LANES) * -(-lines.n_out // run), -(-LEAST_SHARE // (run * LANES)))
+    n_jobs = -(-lines.n_lines // LANES) * -(-lines.n_out // run)
+    share_out(work_through, n_jobs, outputs.numel() * kernel.shape[1] // _PRODUCTS_PER_SAMPLE)
     return outputs
+
+
+def resample_backward(upstream: Tensor, kernel: Tensor, n_in: int, n_out: int, length: int) -> Tensor:
+    """The gradient of a signal of ``length`` samples."""
+    transposed = kernel.new_empty(n_in, count_transposed_taps(kernel, n_in, n_out))
+    _compiled()[1](transposed.numpy(), kernel.numpy(force=True))
+    return resample_forward(upstream, transposed, n_out, n_in, length)

@@ -1,4 +1,4 @@
-"""Resampling on CUDA, in one launch of ``kernel.cu``."""
+"""Resampling on CUDA: one launch of ``kernel.cu``, and going backward another that transposes the weights."""
 
 from collections.abc import Sequence
 
@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from sonograd._kernels.cuda import launch
-from sonograd._kernels.cuda.source import Unit, plain_unit
+from sonograd._kernels.cuda.source import THREADS_PER_BLOCK, Unit, plain_unit
 from sonograd._kernels.resample.lines import cut_lines
+from sonograd._kernels.resample.reference import count_transposed_taps
 
 _BLOCK_LINES, _BLOCK_OUTPUTS = 64, 32
 
@@ -18,7 +19,7 @@ def unit() -> Unit:
 
 
 def prepare(device: torch.device, sizes: Sequence[int]) -> None:
-    """Compile and load the kernel."""
+    """Compile and load the kernels."""
     launch.program(unit(), device)
 
 
@@ -32,3 +33,13 @@ def resample_forward(signal: Tensor, kernel: Tensor, n_in: int, n_out: int, leng
         "forward_kernel", n_blocks, outputs, signal, kernel, *kernel.shape, lines
     )
     return outputs
+
+
+def resample_backward(upstream: Tensor, kernel: Tensor, n_in: int, n_out: int, length: int) -> Tensor:
+    """The gradient of a signal of ``length`` samples."""
+    transposed = kernel.new_empty(n_in, count_transposed_taps(kernel, n_in, n_out))
+    arguments = transposed, *transposed.shape, kernel, *kernel.shape
+    launch.program(unit(), kernel.device).launch(
+        "transpose_kernel", -(-transposed.numel() // THREADS_PER_BLOCK), *arguments
+    )
+    return resample_forward(upstream, transposed, n_out, n_in, length)

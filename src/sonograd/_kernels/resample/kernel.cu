@@ -103,3 +103,14 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS)
         if (target.holds(column)) outputs[target.offset + column] = stage[line][column];
     }
 }
+
+// `transposed` in reference.py, a weight to each thread.
+extern "C" __global__ void __launch_bounds__(BLOCK_THREADS)
+    transpose_kernel(float* transposed, Index n_in, Index size, const float* kernel, Index n_out, Index n_taps) {
+    const Index i = Index(blockIdx.x) * BLOCK_THREADS + threadIdx.x, input = i / size;
+    if (input >= n_in) return;
+    // Both are counted from `size` periods earlier, since a division of negative numbers would round up.
+    const Index output = size * n_out + input * n_out / n_in + 1 - size / 2 + i % size;
+    const Index tap = size * n_in + input - (output * n_in / n_out + 1 - n_taps / 2);
+    transposed[i] = tap >= 0 && tap < n_taps ? kernel[output % n_out * n_taps + tap] : 0.0f;
+}

@@ -51,6 +51,21 @@ def densified(kernel: Tensor, n_in: int) -> Tensor:
     return kernel.new_zeros([n_out, n_in + n_taps]).scatter(1, columns, kernel)[:, None]
 
 
+def count_transposed_taps(kernel: Tensor, n_in: int, n_out: int) -> int:
+    """The outputs around an input that may weigh it."""
+    return 2 * ((kernel.shape[1] // 2 * n_out + n_in - 1) // n_in + 1)
+
+
+def transposed(kernel: Tensor, n_in: int, n_out: int) -> Tensor:
+    """The kernel of the transpose: for each input of a period, its weight in the outputs around it."""
+    width, reach = kernel.shape[1] // 2, count_transposed_taps(kernel, n_in, n_out) // 2
+    inputs = torch.arange(n_in, device=kernel.device)[:, None]
+    outputs = inputs * n_out // n_in + torch.arange(1 - reach, reach + 1, device=kernel.device)
+    taps = inputs - (outputs * n_in // n_out - width + 1)
+    within = taps.clamp(0, 2 * width - 1)
+    return kernel[outputs % n_out, within] * (taps == within)
+
+
 def _interpolate_exported(signal: Tensor, kernel: Tensor, n_in: int, n_out: int, length: int) -> Tensor:
     """The blocks of a period, in steps that are the same for any length. Where it can, a period is a single block."""
     n_phases, n_taps = int(kernel.shape[0]), int(kernel.shape[1])
