@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from sonograd._core.checks import check_choice
-from sonograd._core.graphs import is_exported
+from sonograd._core.graphs import constant, is_exported
 
 _BACKENDS = ["auto", "kernel", "reference"]
 _DEFAULT_BACKEND = os.environ.get("SONOGRAD_BACKEND") or "auto"
@@ -166,15 +166,13 @@ def shape_of_gradient(upstream: Tensor, signal: Tensor, *others: Any) -> Tensor:
     return shape_of_first(signal)
 
 
-def implement(operator: str, compute: Callable[..., Tensor], shape: Callable[..., Tensor]) -> None:
-    """Give an operator of ``LIBRARY`` its implementation, and the one that tells the compiler its result's shape."""
-    LIBRARY.impl(operator, compute, "CPU")
-    LIBRARY.impl(operator, compute, "CUDA")
-    LIBRARY.impl(operator, shape, "Meta")
-
-
 def define(operation: str, schema: str, shape: Callable[..., Any]) -> None:
-    """Add an operator that calls its namesake among the kernels of ``operation``, on contiguous tensors."""
+    """Add an operator that calls its namesake among the kernels of ``operation``, on contiguous tensors.
+
+    ``shape`` takes the same arguments, and tells the compiler what the result looks like. Pass a setting
+    through ``float()`` before it enters an autograd Function: a symbol that the compiler first meets inside one is lost
+    to the rest of the graph.
+    """
     operator = schema.partition("(")[0]
 
     def compute(*arguments: Any) -> Any:
@@ -182,7 +180,9 @@ def define(operation: str, schema: str, shape: Callable[..., Any]) -> None:
         return kernel(*(x.contiguous() if isinstance(x, Tensor) else x for x in arguments))
 
     LIBRARY.define(schema)
-    implement(operator, compute, shape)
+    LIBRARY.impl(operator, compute, "CPU")
+    LIBRARY.impl(operator, compute, "CUDA")
+    LIBRARY.impl(operator, shape, "Meta")
 
 
 def has_kernels(device: torch.device) -> bool:
@@ -251,8 +251,9 @@ def use_kernel(
     takes_dtype = signal.dtype == torch.float32 or (wide and signal.dtype == torch.float64)
     if not (has_kernels(signal.device) and takes_dtype and may_leave_reference(signal, *others)) or signal.numel() == 0:
         return False
-    required = current_backend() == "kernel"
-    return is_large(signal.numel() if work is None else work) and _is_loaded(operation, signal.device, sizes, required)
+    if not is_large(signal.numel() if work is None else work):
+        return False
+    return _is_loaded(operation, signal.device, tuple(constant(n) for n in sizes), current_backend() == "kernel")
 
 
 def use_cpu_kernel(operation: str, signal: Tensor, *others: Tensor, work: int | None = None) -> bool:

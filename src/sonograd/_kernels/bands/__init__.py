@@ -35,24 +35,28 @@ dispatch.define(_NAME, f"bands_forward({_ARGUMENTS}) -> Tensor", _forward_shape)
 dispatch.define(_NAME, f"bands_backward(Tensor upstream, {_ARGUMENTS}) -> Tensor", dispatch.shape_of_gradient)
 
 
-def _arguments(
-    signal: Tensor, window: Tensor, bank: Tensor, lengths: Tensor | None, analysis: Analysis
-) -> tuple[Any, ...]:
+def _settings(signal: Tensor, window: Tensor, analysis: Analysis) -> tuple[Any, ...]:
+    """What follows the tensors in ``_ARGUMENTS``."""
     layout = lay_out(signal.shape[1], analysis.frame_size(window), analysis.hop_length, window.shape[0], analysis.edges)
     steps = analysis.cleaning or Cleaning(False, 0.0)
     numbers = (float(each) for each in (analysis.power_floor, analysis.power_offset, *steps))
-    flags = analysis.cleaning is not None, analysis.use_power
-    return signal, window, bank, lengths, list(layout), analysis.n_fft, *flags, *numbers
+    return list(layout), analysis.n_fft, analysis.cleaning is not None, analysis.use_power, *numbers
 
 
 class _Fused(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, signal: Tensor, window: Tensor, bank: Tensor, lengths: Tensor | None, analysis: Analysis
+        ctx: Any,
+        signal: Tensor,
+        window: Tensor,
+        bank: Tensor,
+        lengths: Tensor | None,
+        analysis: Analysis,
+        settings: tuple[Any, ...],
     ) -> Any:
         ctx.save_for_backward(signal, window, bank, lengths)
-        ctx.analysis = analysis
-        return torch.ops.sonograd.bands_forward(*_arguments(signal, window, bank, lengths, analysis))
+        ctx.analysis, ctx.settings = analysis, settings
+        return torch.ops.sonograd.bands_forward(signal, window, bank, lengths, *settings)
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
@@ -64,9 +68,8 @@ class _Fused(torch.autograd.Function):
 
             (gradient,) = dispatch.differentiate(reference, [signal], upstream)
         else:
-            arguments = _arguments(signal, window, bank, lengths, ctx.analysis)
-            gradient = torch.ops.sonograd.bands_backward(upstream, *arguments)
-        return gradient, None, None, None, None
+            gradient = torch.ops.sonograd.bands_backward(upstream, signal, window, bank, lengths, *ctx.settings)
+        return gradient, None, None, None, None, None
 
 
 def serves_frames(signal: Tensor, win_length: int, analysis: Analysis, *tables: Tensor) -> bool:
@@ -86,8 +89,9 @@ def is_served(signal: Tensor, window: Tensor, bank: Tensor, analysis: Analysis) 
 
 def fused_bands(signal: Tensor, window: Tensor, bank: Tensor, analysis: Analysis, lengths: Tensor | None) -> Tensor:
     """``bands_reference`` of a call that :func:`is_served`. The signal must have a frame, and fit ``lengths``."""
+    settings = _settings(signal, window, analysis)
     if not dispatch.needs_gradient(signal):
-        bands: Tensor = torch.ops.sonograd.bands_forward(*_arguments(signal, window, bank, lengths, analysis))
+        bands: Tensor = torch.ops.sonograd.bands_forward(signal, window, bank, lengths, *settings)
     else:
-        bands = _Fused.apply(signal, window, bank, lengths, analysis)
+        bands = _Fused.apply(signal, window, bank, lengths, analysis, settings)
     return bands

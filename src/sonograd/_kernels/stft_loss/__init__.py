@@ -17,55 +17,10 @@ import torch
 from torch import Tensor
 
 from sonograd._kernels import dispatch, fft_plan
+from sonograd._kernels.stft_loss.fields import FIELDS, to_fields
 from sonograd._kernels.stft_loss.reference import N_MOMENTS, Resolution, moments_reference
 
 _NAME = "stft_loss"
-
-# An operator takes the resolutions as one list per field.
-_FIELDS = (
-    "int[] n_fft, int[] hop_length, Tensor[] window, float[] power_floor, bool[] squared, float[] log_floor, "
-    "float[] log_offset"
-)
-_N_FIELDS = _FIELDS.count(",") + 1
-dispatch.LIBRARY.define(f"stft_loss_forward(Tensor estimate, Tensor target, Tensor? lengths, {_FIELDS}) -> Tensor")
-dispatch.LIBRARY.define(
-    f"stft_loss_backward(Tensor upstream, Tensor signal, Tensor other, bool is_target, Tensor? lengths, "
-    f"{_FIELDS}) -> Tensor"
-)
-
-
-def _to_fields(resolutions: Sequence[Resolution]) -> list[list[Any]]:
-    return [[resolution[i] for resolution in resolutions] for i in range(_N_FIELDS)]
-
-
-def _from_fields(fields: Sequence[list[Any]]) -> list[Resolution]:
-    resolutions = (Resolution(*values) for values in zip(*fields, strict=True))
-    return [resolution._replace(window=resolution.window.contiguous()) for resolution in resolutions]
-
-
-def _contiguous(lengths: Tensor | None) -> Tensor | None:
-    return None if lengths is None else lengths.contiguous()
-
-
-def _forward(estimate: Tensor, target: Tensor, lengths: Tensor | None, *fields: list[Any]) -> Any:
-    kernels = dispatch.kernels(_NAME, estimate.device)
-    return kernels.moments_forward(
-        estimate.contiguous(), target.contiguous(), _from_fields(fields), _contiguous(lengths)
-    )
-
-
-def _backward(
-    upstream: Tensor, signal: Tensor, other: Tensor, is_target: bool, lengths: Tensor | None, *fields: list[Any]
-) -> Any:
-    kernels = dispatch.kernels(_NAME, signal.device)
-    return kernels.moments_backward(
-        upstream.contiguous(),
-        signal.contiguous(),
-        other.contiguous(),
-        is_target,
-        _from_fields(fields),
-        _contiguous(lengths),
-    )
 
 
 def _forward_shape(
@@ -74,18 +29,28 @@ def _forward_shape(
     return estimate.new_empty(len(n_fft), estimate.shape[0], N_MOMENTS)
 
 
-dispatch.implement("stft_loss_forward", _forward, _forward_shape)
-dispatch.implement("stft_loss_backward", _backward, dispatch.shape_of_gradient)
+_ARGUMENTS = f"Tensor? lengths, {FIELDS}"
+dispatch.define(_NAME, f"stft_loss_forward(Tensor estimate, Tensor target, {_ARGUMENTS}) -> Tensor", _forward_shape)
+dispatch.define(
+    _NAME,
+    f"stft_loss_backward(Tensor upstream, Tensor signal, Tensor other, bool is_target, {_ARGUMENTS}) -> Tensor",
+    dispatch.shape_of_gradient,
+)
 
 
 class _Fused(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, estimate: Tensor, target: Tensor, resolutions: Sequence[Resolution], lengths: Tensor | None
+        ctx: Any,
+        estimate: Tensor,
+        target: Tensor,
+        resolutions: Sequence[Resolution],
+        lengths: Tensor | None,
+        fields: list[list[Any]],
     ) -> Any:
         ctx.save_for_backward(estimate, target, lengths)
-        ctx.resolutions = resolutions
-        return torch.ops.sonograd.stft_loss_forward(estimate, target, lengths, *_to_fields(resolutions))
+        ctx.resolutions, ctx.fields = resolutions, fields
+        return torch.ops.sonograd.stft_loss_forward(estimate, target, lengths, *fields)
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
@@ -95,12 +60,12 @@ class _Fused(torch.autograd.Function):
             def reference(estimate: Tensor, target: Tensor) -> Tensor:
                 return moments_reference(estimate, target, ctx.resolutions, lengths)
 
-            return (*dispatch.differentiate(reference, (estimate, target), upstream), None, None)
+            return (*dispatch.differentiate(reference, (estimate, target), upstream), None, None, None)
 
-        backward, fields = torch.ops.sonograd.stft_loss_backward, _to_fields(ctx.resolutions)
+        backward, fields = torch.ops.sonograd.stft_loss_backward, ctx.fields
         of_estimate = backward(upstream, estimate, target, False, lengths, *fields) if ctx.needs_input_grad[0] else None
         of_target = backward(upstream, target, estimate, True, lengths, *fields) if ctx.needs_input_grad[1] else None
-        return of_estimate, of_target, None, None
+        return of_estimate, of_target, None, None, None
 
 
 def _is_supported(resolution: Resolution) -> bool:
@@ -119,6 +84,7 @@ def moments(
     if all(supported) and dispatch.use_kernel(_NAME, sizes, estimate, target):
         # The compiler refuses one tensor as two arguments of a Function.
         target = target.view_as(target) if target is estimate else target
-        fused: Tensor = _Fused.apply(dispatch.savable(estimate), dispatch.savable(target), resolutions, lengths)
+        signals = dispatch.savable(estimate), dispatch.savable(target)
+        fused: Tensor = _Fused.apply(*signals, resolutions, lengths, to_fields(resolutions))
         return fused
     return moments_reference(estimate, target, resolutions, lengths)

@@ -17,6 +17,7 @@ from sonograd._kernels.cpu.frames import Lengths, add_frames, framing_types, is_
 from sonograd._kernels.cpu.sharing import Span, anchored_on, flat, reaching, row_ends, share_samples
 from sonograd._kernels.cpu.simd import LANES, Floats, Lanes, fma, if_less, load, splat, sqrt, store
 from sonograd._kernels.layout import Layout, lay_out
+from sonograd._kernels.stft_loss.fields import from_fields
 from sonograd._kernels.stft_loss.reference import N_MOMENTS, Resolution
 
 #: Pairs of bins that are summed before they join a frame's total. One long float32 sum would drift by 1e-5.
@@ -187,10 +188,9 @@ def _plan(
     )
 
 
-def moments_forward(
-    estimate: Tensor, target: Tensor, resolutions: Sequence[Resolution], lengths: Tensor | None
-) -> Tensor:
+def stft_loss_forward(estimate: Tensor, target: Tensor, lengths: Tensor | None, *fields: list[Any]) -> Tensor:
     """``moments_reference`` of contiguous float32 signals."""
+    resolutions = from_fields(fields)
     kernel, n_rows, signals = _compiled()[0], len(estimate), (flat(estimate), flat(target))
     layouts, settings, n_bins = _plan(estimate, resolutions, lengths)
     sums = [np.zeros((N_MOMENTS, n_rows * layout.n_frames), np.float32) for layout in layouts]
@@ -204,15 +204,11 @@ def moments_forward(
     return torch.from_numpy((totals / n_bins).astype(np.float32, order="C"))
 
 
-def moments_backward(
-    upstream: Tensor,
-    signal: Tensor,
-    other: Tensor,
-    is_target: bool,
-    resolutions: Sequence[Resolution],
-    lengths: Tensor | None,
+def stft_loss_backward(
+    upstream: Tensor, signal: Tensor, other: Tensor, is_target: bool, lengths: Tensor | None, *fields: list[Any]
 ) -> Tensor:
     """The gradient of ``signal``, given that of the moments."""
+    resolutions = from_fields(fields)
     kernel, signals = _compiled()[1], (flat(signal), flat(other))
     layouts, settings, n_bins = _plan(signal, resolutions, lengths)
     weights = upstream.numpy(force=True) / n_bins.astype(np.float32)

@@ -1,6 +1,7 @@
 """The moments and their gradient on CUDA: one launch of ``kernel.cu`` for each resolution and direction."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,6 +10,7 @@ from sonograd._kernels.cuda import launch
 from sonograd._kernels.cuda.sharing import parts_to_read, parts_to_write
 from sonograd._kernels.cuda.source import fft_unit
 from sonograd._kernels.layout import Layout, lay_out
+from sonograd._kernels.stft_loss.fields import from_fields
 from sonograd._kernels.stft_loss.reference import N_MOMENTS, Resolution
 
 
@@ -23,14 +25,13 @@ def prepare(device: torch.device, sizes: Sequence[int]) -> None:
 
 
 def _settings(resolution: Resolution, layout: Layout) -> tuple[launch.Argument, ...]:
-    floors = map(float, (resolution.power_floor, resolution.log_floor, resolution.log_offset))
+    floors = resolution.power_floor, resolution.log_floor, resolution.log_offset
     return layout, resolution.window, len(resolution.window), *floors, resolution.squared
 
 
-def moments_forward(
-    estimate: Tensor, target: Tensor, resolutions: Sequence[Resolution], lengths: Tensor | None
-) -> Tensor:
+def stft_loss_forward(estimate: Tensor, target: Tensor, lengths: Tensor | None, *fields: list[Any]) -> Tensor:
     """``moments_reference`` of contiguous float32 signals."""
+    resolutions = from_fields(fields)
     n_rows, length = estimate.shape
     layouts = [lay_out(length, each.n_fft, each.hop_length, len(each.window)) for each in resolutions]
     pairs = list(zip(resolutions, layouts, strict=True))
@@ -44,15 +45,11 @@ def moments_forward(
     return partial.sum(2)
 
 
-def moments_backward(
-    upstream: Tensor,
-    signal: Tensor,
-    other: Tensor,
-    is_target: bool,
-    resolutions: Sequence[Resolution],
-    lengths: Tensor | None,
+def stft_loss_backward(
+    upstream: Tensor, signal: Tensor, other: Tensor, is_target: bool, lengths: Tensor | None, *fields: list[Any]
 ) -> Tensor:
     """The gradient of ``signal``, given that of the moments."""
+    resolutions = from_fields(fields)
     n_rows, length = signal.shape
     gradient = signal.new_zeros(n_rows, length)
     for weights, resolution in zip(upstream, resolutions, strict=True):

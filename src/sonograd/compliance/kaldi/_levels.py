@@ -5,6 +5,7 @@ from torch import Tensor
 
 from sonograd._core import dft, padded, safe
 from sonograd._core.framing import as_rows, fit_length
+from sonograd._core.graphs import constant
 from sonograd._core.precision import matmul
 from sonograd._core.stft import Edges, fft
 from sonograd._kernels.bands import Analysis, Cleaning, fused_bands, serves_frames
@@ -25,6 +26,8 @@ def _try_fused(
     samples: Tensor, sizes: Sizes, steps: Conditioning, lengths: Tensor | None, bank: Tensor | None, use_power: bool
 ) -> Tensor | None:
     """The levels, or ``None`` if no kernel serves them. Dither is drawn for each frame, so the frames must be made."""
+    # The compiler cannot pass a size that was rounded from symbolic milliseconds into a backward pass.
+    sizes = Sizes(constant(sizes.frame), constant(sizes.hop), constant(sizes.n_fft), sizes.snip_edges)
     cleaning = Cleaning(steps.remove_dc_offset, steps.preemphasis_coefficient)
     analysis = Analysis(sizes.n_fft, sizes.hop, Edges(0), use_power, cleaning=cleaning)
     if steps.dither != 0 or not serves_frames(samples, sizes.frame, analysis):
