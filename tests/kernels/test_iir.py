@@ -8,7 +8,7 @@ import sonograd
 from sonograd import functional as F
 from sonograd._kernels.iir import iir
 from tests.kernels.host import cuda_on_host
-from tests.measures import Recorder, assert_near
+from tests.measures import Recorder, assert_near, saved_for_backward
 
 hypothesis = pytest.importorskip("hypothesis")
 st = hypothesis.strategies
@@ -65,6 +65,26 @@ def test_a_nan_reaches_what_follows_it_and_nothing_else(order, route):
     signal[1, 0, 3001] = torch.nan
     outputs = iir(*(x.to(route) for x in (signal, *_filters(1, order))))
     assert torch.equal(outputs.isnan().cpu(), signal.isnan().cumsum(-1) > 0)
+
+
+@pytest.mark.parametrize("order", [2, 5])
+def test_a_fixed_filter_keeps_no_waveform(order, route):
+    leaf, (b, a) = torch.randn(2, 1, 3000).to(route).requires_grad_(), (x.to(route) for x in _filters(1, order))
+
+    def derivatives():
+        signal = leaf.clone()
+        with saved_for_backward() as sizes:
+            outputs = iir(signal, b, a)
+        loss = signal.add_(outputs.mul_(2)).square().sum()
+        (first,) = torch.autograd.grad(loss, leaf, retain_graph=True)
+        (again,) = torch.autograd.grad(loss, leaf, create_graph=True)
+        return sum(sizes), first, again, *torch.autograd.grad(again.square().sum(), leaf)
+
+    n_bytes, *got = derivatives()
+    assert n_bytes == b.nbytes + a.nbytes
+    with sonograd.backend("reference"):
+        for found, wanted in zip(got, derivatives()[1:], strict=True):
+            assert_near(found, wanted, 2e-6)
 
 
 @pytest.mark.parametrize("order", [2, 5])

@@ -158,11 +158,12 @@ def iir_forward(signal: Tensor, b: Tensor, a: Tensor) -> Tensor:
 
 
 def iir_backward(
-    upstream: Tensor, signal: Tensor, outputs: Tensor, b: Tensor, a: Tensor, trains: bool
+    upstream: Tensor, b: Tensor, a: Tensor, signal: Tensor | None, outputs: Tensor | None
 ) -> tuple[Tensor, Tensor]:
-    """The gradient of the signal, and those of ``b`` and ``a`` stacked, which are zero unless the call ``trains``."""
-    gradient, sums = signal.new_empty(signal.shape), np.zeros((len(signal) * len(a), 2, a.shape[1]))
-    arguments = _rows(gradient), sums, *map(_rows, (upstream, signal, outputs, b, a)), trains
-    _run(_compiled(signal.element_size())[1], signal.shape, a.shape[1] - 1, *arguments)
-    of_b, of_minus_a = sums.reshape(len(signal), len(a), 2, -1).sum(0).transpose(1, 0, 2)
+    """The gradient of the signal, and those of ``b`` and ``a`` stacked, which are zero without ``signal``."""
+    gradient, sums = upstream.new_empty(upstream.shape), np.zeros((len(upstream) * len(a), 2, a.shape[1]))
+    rows = (_rows(upstream if x is None else x) for x in (upstream, signal, outputs, b, a))
+    arguments = _rows(gradient), sums, *rows, signal is not None
+    _run(_compiled(upstream.element_size())[1], upstream.shape, a.shape[1] - 1, *arguments)
+    of_b, of_minus_a = sums.reshape(len(upstream), len(a), 2, -1).sum(0).transpose(1, 0, 2)
     return gradient, torch.from_numpy(np.stack([of_b, -of_minus_a]))

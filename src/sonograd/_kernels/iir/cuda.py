@@ -63,11 +63,11 @@ def iir_forward(signal: Tensor, b: Tensor, a: Tensor) -> Tensor:
 
 
 def iir_backward(
-    upstream: Tensor, signal: Tensor, outputs: Tensor, b: Tensor, a: Tensor, trains: bool
+    upstream: Tensor, b: Tensor, a: Tensor, signal: Tensor | None, outputs: Tensor | None
 ) -> tuple[Tensor, Tensor]:
-    """The gradient of the signal, and those of ``b`` and ``a`` stacked, which are zero unless the call ``trains``."""
+    """The gradient of the signal, and those of ``b`` and ``a`` stacked, which are zero without ``signal``."""
     gradient = _filter(upstream, b, a, True)
-    if not trains:
+    if signal is None:
         return gradient, b.new_zeros(2, *b.shape)
     one = torch.nn.functional.pad(a[:, :1], [0, a.shape[1] - 1])
     w = _filter(upstream.double(), one, a, True)
