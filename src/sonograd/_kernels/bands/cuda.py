@@ -1,4 +1,4 @@
-"""Bands and their gradient on CUDA: one launch of ``kernel.cu`` for the bank's ranges, and one for the work."""
+"""Bands and their gradient on CUDA: one launch of ``kernel.cu`` to pack the bank, and one for the work."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -22,11 +22,12 @@ def prepare(device: torch.device, sizes: Sequence[int]) -> None:
     launch.program(unit(*sizes), device)
 
 
-def _ranges(program: launch.Program, lines: Tensor) -> Tensor:
-    """Where each row of ``lines`` begins and ceases to have weight."""
-    ranges = lines.new_empty(len(lines), 2, dtype=torch.int32)
-    program.launch("ranges_kernel", len(lines), ranges, lines, lines.stride(0), lines.shape[1], lines.stride(1))
-    return ranges
+def _pack(program: launch.Program, lines: Tensor) -> tuple[Tensor, Tensor]:
+    """Where each row of ``lines`` begins and ceases to have weight, and the weights between; see ``PackedBank``."""
+    (n_lines, size), (line_stride, stride) = lines.shape, lines.stride()
+    ranges, weights = lines.new_empty(n_lines, 2, dtype=torch.int32), lines.new_empty(size, n_lines)
+    program.launch("pack_kernel", n_lines, ranges, weights, n_lines, lines, line_stride, size, stride)
+    return ranges, weights
 
 
 def bands_forward(
@@ -42,8 +43,9 @@ def bands_forward(
     """``bands_reference`` of contiguous float32 tensors."""
     program, layout, n_rows = launch.program(unit(n_fft, cleans), signal.device), Layout(*places), len(signal)
     bands = (signal.new_empty if lengths is None else signal.new_zeros)(n_rows, layout.n_frames, bank.shape[1])
-    n_parts, tables = parts_to_read(layout, n_rows, n_fft), (window, len(window), bank, bank.shape[1])
-    arguments = bands, n_parts, signal, lengths, layout, *tables, _ranges(program, bank.T), *rule
+    n_parts = parts_to_read(layout, n_rows, n_fft)
+    tables = window, len(window), *_pack(program, bank.T), bank.shape[1]
+    arguments = bands, n_parts, signal, lengths, layout, *tables, *rule
     program.launch("forward_kernel", n_rows * n_parts, *arguments)
     return bands
 
@@ -62,7 +64,8 @@ def bands_backward(
     """The gradient of the signal, given that of the bands."""
     program, layout, n_rows = launch.program(unit(n_fft, cleans), signal.device), Layout(*places), len(signal)
     gradient = signal.new_zeros(signal.shape)
-    n_parts, tables = parts_to_write(layout, n_rows, n_fft, len(window)), (window, len(window), bank, bank.shape[1])
-    arguments = gradient, n_parts, upstream, signal, lengths, layout, *tables, _ranges(program, bank), *rule
+    n_parts = parts_to_write(layout, n_rows, n_fft, len(window))
+    tables = window, len(window), *_pack(program, bank), bank.shape[1]
+    arguments = gradient, n_parts, upstream, signal, lengths, layout, *tables, *rule
     program.launch("backward_kernel", n_rows * n_parts, *arguments)
     return gradient

@@ -111,8 +111,8 @@ __device__ __noinline__ float reflected_share(Buffer& frame, Index start, Index 
     return share;
 }
 
-// Adds the gradients of the block's frames from `first` on, which lie `stride` buffers apart, to its stretch of the row.
-// Each sample is gathered by one thread in the order of the frames, so there are no atomics.
+// Adds the gradients of the block's frames from `first` on, which lie `stride` buffers apart, to its stretch of the
+// row. Each sample is gathered by one thread in the order of the frames, so there are no atomics.
 template <class Weights>
 __device__ __forceinline__ void add_frames(float* row, Stretch own, Buffer* frames, int stride, Index first,
                                            Layout layout, Weights window) {

@@ -1,4 +1,4 @@
-// Griffin-Lim's projection and its gradient; __init__.py has the formulas. fft.cuh and frames.cuh come before this file.
+// Griffin-Lim's projection and its gradient; __init__.py has the formulas. The headers in cuda/ come before this file.
 // Each row has n_parts blocks. A block owns a stretch of the result, and computes every frame that reaches it.
 
 constexpr int N_BINS = M + 1;

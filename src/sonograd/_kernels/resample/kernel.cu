@@ -73,7 +73,8 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS)
 #pragma unroll 8
         for (int n = threadIdx.x / BLOCK_OUTPUTS; n < CHUNK; n += BLOCK_THREADS / BLOCK_OUTPUTS) {
             const int tap = first + n - lag;
-            weights[n][column / WARP_OUTPUTS].values[column % WARP_OUTPUTS] = tap >= 0 && tap < taps ? own_taps[tap] : 0;
+            const float weight = tap >= 0 && tap < taps ? own_taps[tap] : 0.0f;
+            weights[n][column / WARP_OUTPUTS].values[column % WARP_OUTPUTS] = weight;
         }
         __syncthreads();
         const int begin = most(warp_begin - first, 0), end = least(warp_end - first, CHUNK);
