@@ -2,6 +2,7 @@
 
 import ctypes
 import importlib
+import re
 import shutil
 import subprocess
 import tempfile
@@ -17,26 +18,52 @@ from sonograd._kernels import dispatch
 from tests.kernels.host.fence import fenced
 
 _COMPILE = ["g++", "-std=c++17", "-shared", "-fPIC", "-ffp-contract=off", "-fno-gnu-unique"]
-# An index past the end of a shared array, or an overflow, stops the process.
-_CHECKS = ["-fsanitize=bounds,signed-integer-overflow", "-fsanitize-undefined-trap-on-error"]
+# An index past the end of a shared array, a misaligned access or an overflow stops the process.
+_CHECKS = ["-fsanitize=bounds,alignment,signed-integer-overflow", "-fsanitize-undefined-trap-on-error"]
+_SHIM = ["-include", Path(__file__).with_name("shim.h")]
+_WATCH = ["-include", Path(__file__).with_name("watch.h"), "-fsanitize=thread", "-nodefaultlibs", "-fno-exceptions"]
+_WATCH += ["--param=tsan-instrument-func-entry-exit=0"]
+_DTYPES = {
+    "float": torch.float32,
+    "double": torch.float64,
+    "State": torch.float64,
+    "Index": torch.int64,
+    "Range": torch.int32,
+}
 
 
 @cache
-def _build(unit):
+def _build(unit, watched):
     exports = "".join(f"\nEXPORT({name})" for name in unit.kernel_names())
     with tempfile.TemporaryDirectory() as folder:
         library = Path(folder, "kernels.so")
-        command = [*_COMPILE, *_CHECKS, "-include", Path(__file__).with_name("shim.h"), "-xc++", "-", "-o", library]
+        command = [*_COMPILE, *_CHECKS, *_SHIM, *(_WATCH if watched else []), "-xc++", "-", "-o", library]
         subprocess.run(command, input=unit.text + exports, text=True, check=True)
         return ctypes.CDLL(str(library))
 
 
+def _check_types(unit, name, arguments):
+    """The driver copies bytes. An integer in place of a float, or a tensor of another dtype, would be misread."""
+    declared = re.search(rf"\b{name}\((.*?)\)", unit.text, re.DOTALL)[1].split(",")
+    sample = "double" if "using Sample = double" in unit.text else "float"
+    for declaration, argument in zip(declared, arguments, strict=True):
+        kind = declaration.replace("const ", "").replace("Sample", sample).split()[0]
+        if kind.endswith("*"):
+            assert argument is None or argument.dtype == _DTYPES[kind[:-1]], declaration
+        elif kind in ("float", "Index"):
+            assert isinstance(argument, float if kind == "float" else int), declaration
+        else:
+            fields = re.search(rf"struct {kind} {{\s*Index (.*?);", unit.text)[1].split(",")
+            assert len(argument) == len(fields), declaration
+
+
 @contextmanager
-def cuda_on_host(downwards=False, last_blocks=None):
+def cuda_on_host(downwards=False, last_blocks=None, watched=False):
     """Send CPU tensors to the CUDA kernels. Threads and blocks take their turns in the given direction.
 
     Tensors are fenced at the end that the blocks reach last. With ``last_blocks``, only that many at the end of each
-    grid are run, and nothing is fenced, since that would copy it.
+    grid are run, and nothing is fenced, since that would copy it. A run that is ``watched`` fails on any race, and is
+    slow.
     """
     launch = pytest.importorskip("sonograd._kernels.cuda.launch")
     if shutil.which("g++") is None:
@@ -44,10 +71,12 @@ def cuda_on_host(downwards=False, last_blocks=None):
 
     def program(unit, device):
         def run(name, n_blocks, *arguments):
-            kernel = getattr(_build(unit), f"run_{name}")
+            assert 0 < n_blocks < 2**31, "the driver would refuse this grid"
+            _check_types(unit, name, arguments)
+            kernel = getattr(_build(unit, watched), f"run_{name}")
             kernel.argtypes, kernel.restype = (
                 (ctypes.c_uint, ctypes.c_uint, ctypes.c_uint, ctypes.c_bool, ctypes.c_void_p),
-                ctypes.c_bool,
+                ctypes.c_char_p,
             )
             begin = 0 if last_blocks is None else max(n_blocks - last_blocks, 0)
             with ExitStack() as stack:
@@ -56,7 +85,8 @@ def cuda_on_host(downwards=False, last_blocks=None):
                         stack.enter_context(fenced(x, downwards)) if torch.is_tensor(x) else x for x in arguments
                     ]
                 pointers = stack.enter_context(launch.parameters(arguments))
-                assert kernel(begin, n_blocks, unit.n_threads, downwards, pointers), "a barrier was skipped"
+                fault = kernel(begin, n_blocks, unit.n_threads, downwards, pointers)
+            assert fault is None, f"{name}: {fault.decode()}"
 
         return mock.Mock(launch=run)
 

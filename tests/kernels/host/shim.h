@@ -15,61 +15,73 @@
 #define __launch_bounds__(...)
 #define __shared__ static
 
-static struct {
-    unsigned x;
-} threadIdx, blockIdx;
+#define threadIdx host::own.thread
+#define blockIdx host::own.block
 
 namespace host {
 
 constexpr unsigned MOST_THREADS = 1024;
 
-static ucontext_t scheduler, fibers[MOST_THREADS];
-static char stacks[MOST_THREADS][1 << 15];
-static void** arguments;
-static unsigned n_finished;
+// Any other static variable is a kernel's shared memory.
+static struct {
+    struct {
+        unsigned x;
+    } thread, block;
+    ucontext_t scheduler, fibers[MOST_THREADS];
+    char stacks[MOST_THREADS][1 << 15];
+    void** arguments;
+    unsigned n_finished;
+    // A round lasts from one barrier to the next. They are counted through all blocks and launches.
+    unsigned round, first_round_of_block, first_round_of_grid;
+    const char* fault;
+} own;
 
 template <class... Parameters>
 void call(void (*kernel)(Parameters...)) {
     struct InOrder {  // braces, unlike parentheses, evaluate from left to right
         InOrder(void (*kernel)(Parameters...), Parameters... values) { kernel(values...); }
     };
-    void** next = arguments;
+    void** next = own.arguments;
     InOrder{kernel, *static_cast<Parameters*>(*next++)...};
-    ++n_finished;
+    ++own.n_finished;
 }
 
-// False if some threads wait at a barrier that others never reach.
-static bool run_block(void (*body)(), unsigned n_threads, bool downwards) {
+static void run_block(void (*body)(), unsigned n_threads, bool downwards) {
     for (unsigned thread = 0; thread < n_threads; ++thread) {
-        getcontext(&fibers[thread]);
-        fibers[thread].uc_stack.ss_sp = stacks[thread];
-        fibers[thread].uc_stack.ss_size = sizeof stacks[thread];
-        fibers[thread].uc_link = &scheduler;
-        makecontext(&fibers[thread], body, 0);
+        getcontext(&own.fibers[thread]);
+        own.fibers[thread].uc_stack.ss_sp = own.stacks[thread];
+        own.fibers[thread].uc_stack.ss_size = sizeof own.stacks[thread];
+        own.fibers[thread].uc_link = &own.scheduler;
+        makecontext(&own.fibers[thread], body, 0);
     }
-    for (n_finished = 0; n_finished == 0;) {
+    own.first_round_of_block = ++own.round;
+    for (own.n_finished = 0; own.n_finished == 0; ++own.round) {
         for (unsigned turn = 0; turn < n_threads; ++turn) {
             threadIdx.x = downwards ? n_threads - 1 - turn : turn;
-            swapcontext(&scheduler, &fibers[threadIdx.x]);
+            swapcontext(&own.scheduler, &own.fibers[threadIdx.x]);
         }
     }
-    return n_finished == n_threads;
+    if (own.n_finished != n_threads) own.fault = "a barrier was skipped";
 }
 
-static bool run_grid(void (*body)(), unsigned begin, unsigned end, unsigned n_threads, bool downwards) {
-    for (unsigned turn = 0; turn < end - begin; ++turn) {
+// What went wrong, if anything.
+static const char* run_grid(void (*body)(), unsigned begin, unsigned end, unsigned n_threads, bool downwards) {
+    own.fault = nullptr;
+    own.first_round_of_grid = ++own.round;
+    for (unsigned turn = 0; turn < end - begin && !own.fault; ++turn) {
         blockIdx.x = downwards ? end - 1 - turn : begin + turn;
-        if (!run_block(body, n_threads, downwards)) return false;
+        run_block(body, n_threads, downwards);
     }
-    return true;
+    return own.fault;
 }
 
 }  // namespace host
 
-static void __syncthreads() { swapcontext(&host::fibers[threadIdx.x], &host::scheduler); }
+static void __syncthreads() { swapcontext(&host::own.fibers[threadIdx.x], &host::own.scheduler); }
 
-#define EXPORT(kernel)                                                                                              \
-    extern "C" bool run_##kernel(unsigned begin, unsigned end, unsigned n_threads, bool downwards, void** pointers) { \
-        host::arguments = pointers;                                                                                 \
-        return host::run_grid([] { host::call(kernel); }, begin, end, n_threads, downwards);                        \
+#define EXPORT(kernel)                                                                                    \
+    extern "C" const char* run_##kernel(unsigned begin, unsigned end, unsigned n_threads, bool downwards, \
+                                        void** pointers) {                                                \
+        host::own.arguments = pointers;                                                                   \
+        return host::run_grid([] { host::call(kernel); }, begin, end, n_threads, downwards);              \
     }
