@@ -144,6 +144,31 @@ def test_a_part_that_was_hooked_replaced_or_made_trainable_is_called():
     assert not is_fused(lambda mel: setattr(mel.spectrogram, "pad_mode", "circular"))
 
 
+@pytest.mark.parametrize(
+    ("part", "name", "value"),
+    [
+        ("mel_scale", "fb", torch.ones(17, 4, dtype=torch.int64)),
+        ("mel_scale", "fb", torch.ones(17, 4, dtype=torch.complex64)),
+        ("mel_scale", "fb", torch.ones(16, 4)),
+        ("spectrogram", "window", torch.ones(32, dtype=torch.int64)),
+        ("spectrogram", "window", torch.ones(31)),
+        ("spectrogram", "n_fft", 32.0),
+        ("spectrogram", "hop_length", 0),
+        ("spectrogram", "hop_length", 8.5),
+        ("spectrogram", "pad_mode", "mirror"),
+        ("spectrogram", "normalized", "twice"),
+    ],
+)
+def test_a_wrong_setting_is_refused_alike_on_both_routes(part, name, value):
+    mel, messages = transforms.MelSpectrogram(n_fft=32, n_mels=4), []
+    setattr(getattr(mel, part), name, value)
+    for backend in ("kernel", "reference"):
+        with sonograd.backend(backend), pytest.raises((TypeError, ValueError)) as caught:
+            mel(torch.randn(99))
+        messages.append(repr(caught.value))
+    assert messages[0] == messages[1]
+
+
 @pytest.mark.parametrize("compiler", ["aot_eager", "inductor"])
 def test_compiled_mel_calls_the_kernel_at_any_length(compiler, device):
     mel = transforms.MelSpectrogram(n_fft=64, n_mels=8).to(device)

@@ -6,12 +6,12 @@ from sonograd._core import padded
 from sonograd._core.framing import as_rows
 from sonograd._core.graphs import is_exported
 from sonograd._core.precision import widen
-from sonograd._core.stft import choose_edges, least_length
+from sonograd._core.stft import check_framing, choose_edges, least_length
 from sonograd._core.tables import table_for
 from sonograd._kernels.bands import Analysis, fused_bands, is_served
 from sonograd._kernels.dispatch import is_large, is_plain, needs_gradient
 from sonograd.functional._lengths import item_lengths
-from sonograd.functional._spectrogram import analysis_window
+from sonograd.functional._spectrogram import analysis_window, check_settings
 from sonograd.transforms._spectrogram import Spectrogram
 
 
@@ -24,8 +24,8 @@ def try_fused(
 ) -> Tensor | None:
     """``apply_bank(spectrogram(waveform, lengths), bank)``, or ``None`` if no kernel serves that.
 
-    With a ``root_guard``, which is a floor and an offset, the bank gathers the roots of the guarded powers. Whatever is
-    wrong with a call is left for the plain route to say.
+    With a ``root_guard``, which is a floor and an offset, the bank gathers the roots of the guarded powers. A call that
+    is wrong raises what the plain route raises.
     """
     if not (isinstance(waveform, Tensor) and not is_exported() and is_large(waveform.numel())):
         return None
@@ -34,12 +34,15 @@ def try_fused(
     if spectrogram.power not in ((1, 2) if root_guard is None else (2,)) or spectrogram.pad or not spectrogram.onesided:
         return None
     n_fft, hop_length, window = spectrogram.n_fft, spectrogram.hop_length, spectrogram.window
+    check_framing(n_fft, hop_length, spectrogram.win_length)
+    is_padded = spectrogram.center or spectrogram.padding is not None
+    check_settings(spectrogram.pad, spectrogram.power, spectrogram.normalized, is_padded, spectrogram.pad_mode)
     edges = choose_edges(n_fft, hop_length, spectrogram.center, spectrogram.pad_mode, spectrogram.padding)
     fits = (
         waveform.dim() > 0
         and waveform.shape[-1] >= least_length(n_fft, hop_length, edges)
         and waveform.device == window.device == bank.device
-        and hop_length > 0
+        and bank.is_floating_point()
         and window.shape == (spectrogram.win_length,)
     )
     analysis = Analysis(n_fft, hop_length, edges, spectrogram.power == 2 and root_guard is None, *(root_guard or ()))
