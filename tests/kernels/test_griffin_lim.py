@@ -5,6 +5,7 @@ import torch
 
 import sonograd
 from sonograd.functional import griffinlim
+from tests.kernels.calls import step
 from tests.kernels.host import cuda_on_host
 from tests.measures import Recorder, assert_near, torch_threads
 
@@ -62,3 +63,13 @@ def test_neither_threads_nor_their_order_change_a_bit():
             on_host.append(_run(*tensors, 400, 100))
     assert all(map(torch.equal, *on_cpu))
     assert all(map(torch.equal, *on_host))
+
+
+def test_the_iterations_before_grad_iterations_are_fused_too(route):
+    module = sonograd.transforms.GriffinLim(32, n_iter=4, rand_init=False, grad_iterations=1).to(route)
+    power = 1 + torch.rand(2, 17, 20).to(route)
+    with Recorder() as recorder:
+        got = step(module, power)
+    assert (recorder.names.count("projection_forward"), recorder.names.count("projection_backward")) == (4, 1)
+    for a, b in zip(got, step(module, power.double()), strict=True):
+        assert_near(a, b, 1e-3)

@@ -17,7 +17,7 @@ from sonograd._core.framing import fit_length
 from sonograd._core.precision import restore, widen
 from sonograd._core.stft import check_framing, check_window, istft
 from sonograd._core.tables import table_for
-from sonograd._kernels.griffin_lim import Settings, iterate, iterate_reference
+from sonograd._kernels.griffin_lim import Settings, iterate, iterate_detached
 
 
 def check_settings(power: float, n_iter: int, momentum: float, length: int | None, grad_iterations: int | None) -> None:
@@ -117,8 +117,6 @@ def griffinlim(
     settings = Settings(n_fft, hop_length, momentum)
 
     if grad_iterations is not None and grad_iterations < n_iter:
-        latest, before = iterate_reference(
-            latest.detach(), before, magnitude.detach(), window.detach(), settings, n_iter - grad_iterations
-        )
+        latest, before = iterate_detached(latest, before, magnitude, window, settings, n_iter - grad_iterations)
         n_iter = grad_iterations
     return restore(fit_length(iterate(latest, before, magnitude, window, settings, n_iter), wanted), specgram)

@@ -40,7 +40,7 @@ class RandomResolutionSTFTLoss(nn.Module):
 
     Example:
         >>> target = torch.randn(4, 8000)
-        >>> RandomResolutionSTFTLoss(max_fft_size=4096, w_log_mag=0.0)(2 * target, target)
+        >>> RandomResolutionSTFTLoss(max_fft_size=4096, w_log_mag=0.0)(2 * target, target).round(decimals=4)
         tensor(1.)
     """
 

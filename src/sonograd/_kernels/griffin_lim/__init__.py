@@ -6,6 +6,7 @@ of ``m`` is ``Re(G conj(u))``, and that of ``X`` is ``i u Im(G conj(u)) m / abs(
 reference is run again, one iteration at a time.
 """
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -17,7 +18,7 @@ from sonograd._core.stft import inverse_gain
 from sonograd._kernels import dispatch, fft_plan
 from sonograd._kernels.griffin_lim.reference import Settings, advance, iterate_reference, look_ahead, pull
 
-__all__ = ["Settings", "iterate", "iterate_reference"]
+__all__ = ["Settings", "iterate", "iterate_detached"]
 
 
 _NAME = "griffin_lim"
@@ -38,6 +39,17 @@ def _gain(signal: Tensor, magnitude: Tensor, window: Tensor, settings: Settings)
     return inverse_gain(window, n_fft, settings.hop_length, magnitude.shape[1], n_fft // 2, length)
 
 
+def _fused_steps(
+    latest: Tensor, before: Tensor, magnitude: Tensor, window: Tensor, settings: Settings, n_iter: int
+) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    """For each iteration, the waveform that it projected, and then the latest and the one before."""
+    gain = _gain(latest, magnitude, window, settings)
+    for _ in range(n_iter):
+        ahead = look_ahead(latest, before, settings)
+        latest, before = torch.ops.sonograd.projection_forward(ahead, magnitude, window, *settings[:2]) * gain, latest
+        yield ahead, latest, before
+
+
 class _Fused(torch.autograd.Function):
     @staticmethod
     def forward(
@@ -50,11 +62,9 @@ class _Fused(torch.autograd.Function):
         n_iter: int,
         keep: bool,
     ) -> Tensor:
-        saved, gain = [latest, before, magnitude, window], _gain(latest, magnitude, window, settings)
-        for _ in range(n_iter):
-            ahead = look_ahead(latest, before, settings)
-            summed = torch.ops.sonograd.projection_forward(ahead, magnitude, window, *settings[:2])
-            latest, before = summed * gain, latest
+        saved = [latest, before, magnitude, window]
+        for ahead, waveform, _ in _fused_steps(latest, before, magnitude, window, settings, n_iter):
+            latest = waveform
             if keep:
                 saved.append(ahead)
         ctx.save_for_backward(*saved)
@@ -133,13 +143,29 @@ def _is_served(latest: Tensor, magnitude: Tensor, window: Tensor, settings: Sett
     )
 
 
+def _in_rows(latest: Tensor, before: Tensor, magnitude: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    return as_rows(latest), as_rows(before), magnitude.mT[None].flatten(0, -3).contiguous()
+
+
 def _iterate_fused(
     latest: Tensor, before: Tensor, magnitude: Tensor, window: Tensor, settings: Settings, n_iter: int
 ) -> Tensor:
     keep = dispatch.needs_gradient(latest, before, magnitude)
-    frames = magnitude.mT[None].flatten(0, -3).contiguous()
-    waveform: Tensor = _Fused.apply(as_rows(latest), as_rows(before), frames, window, settings, n_iter, keep)
+    waveform: Tensor = _Fused.apply(*_in_rows(latest, before, magnitude), window, settings, n_iter, keep)
     return waveform.view(latest.shape)
+
+
+def iterate_detached(
+    latest: Tensor, before: Tensor, magnitude: Tensor, window: Tensor, settings: Settings, n_iter: int
+) -> tuple[Tensor, Tensor]:
+    """``iterate_reference`` without a gradient, by the fastest route."""
+    latest, before, magnitude, window = latest.detach(), before.detach(), magnitude.detach(), window.detach()
+    if not torch.jit.is_scripting():  # noqa: SIM102
+        if _is_served(latest, magnitude, window, settings, n_iter):
+            for _, newer, older in _fused_steps(*_in_rows(latest, before, magnitude), window, settings, n_iter):
+                latest, before = newer.view(latest.shape), older.view(latest.shape)
+            return latest, before
+    return iterate_reference(latest, before, magnitude, window, settings, n_iter)
 
 
 def iterate(
