@@ -57,6 +57,12 @@ def for_any_length(function: _Function) -> _Function:
     return cast(_Function, torch.jit.script_if_tracing(function))
 
 
+def refuse_export(what: str, reason: str) -> None:
+    """Refuse to export ``what`` at all."""
+    if is_exported():
+        raise RuntimeError(f"{what} cannot be exported, since {reason}")
+
+
 def require_fixed(what: str, sizes: list[int]) -> None:
     """Refuse to export ``what``, whose steps depend on ``sizes``, to a graph in which those may vary.
 
@@ -67,6 +73,15 @@ def require_fixed(what: str, sizes: list[int]) -> None:
             raise RuntimeError(
                 f"{what} can be exported only at a fixed length, since its steps depend on that; make the length "
                 + "static and use torch.export or torch.onnx.export(dynamo=True), or leave it out of the graph"
+            )
+
+
+def require_short(what: str, size: int, most: int, unit: str) -> None:
+    """Refuse to export a loop over a fixed ``size`` above ``most``. A graph unrolls it, which would take minutes."""
+    if not torch.jit.is_scripting():  # noqa: SIM102
+        if is_exported() and _is_fixed(size) and size > most:
+            raise RuntimeError(
+                f"{what} can be exported only up to {most} {unit}, since a graph unrolls its loop, but got {size}"
             )
 
 

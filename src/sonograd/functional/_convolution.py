@@ -5,7 +5,7 @@ from torch import Tensor
 
 from sonograd._core import convolution
 from sonograd._core.checks import check_broadcast, check_choice, check_length, check_same_device, check_waveform
-from sonograd._core.graphs import for_any_length
+from sonograd._core.graphs import for_any_length, require_fixed
 from sonograd._core.precision import widen
 
 
@@ -45,6 +45,7 @@ def convolve(x: Tensor, y: Tensor, mode: str = "full") -> Tensor:
     length = n + m - 1 if mode == "full" else n if mode == "same" else abs(n - m) + 1
     dtype = torch.promote_types(x.dtype, y.dtype)
     longer, shorter = (x, y) if n >= m else (y, x)
+    require_fixed("the shorter signal of a convolution", [shorter.shape[-1]])
     result = convolution.convolve(widen(longer.to(dtype)), widen(shorter.to(dtype)), (n + m - 1 - length) // 2, length)
     return result.to(dtype).contiguous()
 

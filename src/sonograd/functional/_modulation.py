@@ -15,6 +15,7 @@ from sonograd._core.checks import (
     check_waveform,
 )
 from sonograd._core.framing import as_rows, pad
+from sonograd._core.graphs import require_short
 from sonograd._core.precision import restore_clipped, widen, widest_dtype
 from sonograd._kernels.delay_line import delay_line
 
@@ -93,6 +94,8 @@ def flanger(
 
     dry, feedback, wet_gain = widen(waveform), regen / 100, width / 100
     weights = _lagrange_weights(delays.frac().to(dry.dtype), interpolation == "quadratic")
+    if feedback != 0:
+        require_short("a flanger with regen", dry.shape[-1], 1 << 14, "samples")
     wet = delay_line(dry[None].flatten(0, -3), delays.long(), weights, feedback, longest + 2).view_as(dry)
     return restore_clipped((dry + wet * (wet_gain * (1 - abs(feedback)))) / (1 + wet_gain), waveform)
 

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from sonograd._core.checks import check_non_negative, check_number, check_positive, check_waveform
 from sonograd._core.framing import as_rows, fit_length
+from sonograd._core.graphs import refuse_export
 from sonograd._core.precision import widen
 from sonograd._core.scan import linear_recurrence
 from sonograd.functional._voicing import Meter, measure
@@ -119,6 +120,7 @@ def vad(
         >>> vad(buzz, 16000).shape, vad(torch.zeros(16000), 16000).shape
         (torch.Size([9600]), torch.Size([0]))
     """
+    refuse_export("vad", "a graph would keep the cut of its example; trim the clip before the graph")
     check_waveform("waveform", waveform)
     if waveform.dim() > 2:
         warnings.warn(f"vad cuts all of the waveform {list(waveform.shape)} at one place, as channels", stacklevel=2)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from sonograd._core.checks import check_waveform
 from sonograd._core.framing import fit_length
-from sonograd._core.graphs import is_exported
+from sonograd._core.graphs import refuse_export
 from sonograd._core.precision import restore
 from sonograd._core.stft import check_framing
 from sonograd._design.sinc import Lowpass
@@ -63,8 +63,7 @@ class SpeedPerturbation(nn.Module):
 
     def forward(self, waveform: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
         """Resample ``(..., time)``, and give the new lengths if there are any."""
-        if is_exported():
-            raise RuntimeError("SpeedPerturbation cannot be exported, since a graph would keep one draw; use Speed")
+        refuse_export("SpeedPerturbation", "a graph would keep one draw; use Speed")
         chosen = int(torch.randint(len(self.speeders), [], device=torch.device("cpu")))
         for index, speeder in enumerate(self.speeders):  # TorchScript cannot subscript modules by a variable
             if index == chosen:
