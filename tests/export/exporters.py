@@ -66,6 +66,12 @@ def by_dynamo(module, examples, time_axis=-1, least=None):
     return _in_runtime(program.model_proto.SerializeToString())
 
 
+def count_onnx_steps(module, example):
+    pytest.importorskip("onnxscript")
+    with _quiet():
+        return len(torch.onnx.export(module.eval(), (example,), dynamo=True, verbose=False).model.graph)
+
+
 def by_tracing(module, examples, time_axis=-1, least=None):
     pytest.importorskip("onnx")
     file, names = io.BytesIO(), [f"input{i}" for i in range(len(examples))]

@@ -9,8 +9,8 @@ from torch import nn
 from sonograd import functional as F
 from sonograd import presets
 from sonograd import transforms as T
-from sonograd.compliance import kaldi
-from tests.export.exporters import Calling, by_dynamo, by_export, by_strict_export, by_tracing
+from sonograd.compliance import kaldi, tts
+from tests.export.exporters import Calling, by_dynamo, by_export, by_strict_export, by_tracing, count_onnx_steps
 from tests.measures import assert_near
 
 FEW = {"n_mels": 40}
@@ -62,6 +62,10 @@ SETUPS = {
         PAIRS,
         is_complex=True,
     ),
+    "dense frames": Setup(T.Spectrogram(101, hop_length=3), ("b", 2, "t")),
+    "dense inverse": Setup(T.InverseSpectrogram(33, hop_length=1), PAIRS, 2),
+    "bands": Setup(T.MelScale(5, n_stft=33), ("b", 33, "t")),
+    "TorchSTFT": Setup(tts.TorchSTFT(256, 64, 200, True, sample_rate=8000, use_mel=True, n_mels=20, normalized=True)),
     "chain": Setup(nn.Sequential(T.Resample(3, 2), T.Preemphasis(), T.MelSpectrogram(**FEW), T.ComputeDeltas())),
 }
 EXPORTERS = [by_export, by_dynamo, by_tracing]
@@ -87,12 +91,47 @@ def test_any_batch_length_and_level(name, exporter):
 
 
 @pytest.mark.parametrize("exporter", EXPORTERS)
-@pytest.mark.parametrize("name", ["MFCC", "44100 to 16000", "fbank", "normalised"])
+@pytest.mark.parametrize("name", ["MFCC", "44100 to 16000", "fbank", "TorchSTFT", "normalised"])
 def test_a_padded_batch(name, exporter):
-    setup = SETUPS.get(name, Setup(presets.nemo_mel()))
-    graph = exporter(setup.module, (setup.draw(2, 4000), torch.tensor([4000, 3000])), -1, LEAST)
+    setup, lengths = SETUPS.get(name, Setup(presets.nemo_mel())), [3000, 4000] if exporter is by_export else [3000]
+    graph = exporter(setup.module, (setup.draw(len(lengths), 4000), torch.tensor(lengths)), -1, LEAST)
     inputs = setup.draw(3, 5003), torch.tensor([1700, 5003, 0])
     _assert_same(graph(*inputs), setup.module(*inputs))
+
+
+@pytest.mark.parametrize("name", ["mel", "44100 to 16000", "TorchSTFT"])
+def test_a_padded_batch_with_channels(name):
+    module = SETUPS[name].module
+    graph = by_export(module, (torch.randn(2, 2, 4000), torch.tensor([4000, 3000])), -1, LEAST)
+    inputs = torch.randn(3, 2, 5003), torch.tensor([1700, 5003, 0])
+    _assert_same(graph(*inputs), module(*inputs))
+
+
+@pytest.mark.parametrize("name", ["MFCC", "bands", "fbank", "48000 to 16000", "analysis", "synthesis", "inverse"])
+def test_an_example_of_one_item_leaves_the_batch_free(name):
+    setup = SETUPS[name]
+    graph, x = by_dynamo(setup.module, (setup.draw(1, 4000),), setup.shape.index("t")), setup.draw(3, 2001)
+    _assert_same(graph(x), setup.module(x))
+
+
+@pytest.mark.parametrize("module", [T.Spectrogram(1024, hop_length=1), T.InverseSpectrogram(1024, hop_length=1)])
+def test_the_graph_does_not_grow_with_the_overlap(module):
+    x = torch.randn(2, 600) if isinstance(module, T.Spectrogram) else torch.randn(2, 513, 5, 2)
+    assert count_onnx_steps(module, x) < 200
+
+
+def test_a_magnitude_follows_the_fft_of_a_long_frame():
+    module, x = T.Spectrogram(8192, power=1.0), torch.randn(1, 20001)
+    _assert_same(by_dynamo(module, (torch.randn(2, 9000),))(x), module(x))
+
+
+@pytest.mark.parametrize("exporter", [by_dynamo, by_tracing])
+@pytest.mark.parametrize("example", [7, 90])
+def test_a_sliding_window_may_be_longer_or_shorter_than_the_clip(exporter, example):
+    module = T.SlidingWindowCmn(30, 10)
+    graph = exporter(module, (torch.randn(2, example, 3),), 1)
+    for x in (torch.randn(3, 4, 3), torch.randn(1, 20, 3), torch.randn(2, 200, 3)):
+        _assert_same(graph(x), module(x))
 
 
 @pytest.mark.parametrize("exporter", [by_dynamo, by_tracing])
@@ -118,6 +157,7 @@ def test_the_graph_holds_the_tables_as_they_are_and_trains():
     assert_near(*(torch.autograd.grad(each(x).square().sum(), x)[0] for each in (graph, mel)), 1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:The given buffer is not writable")  # of torch.export.load in PyTorch 2.11
 def test_a_saved_program_runs_without_sonograd(tmp_path):
     module, x = nn.Sequential(T.Resample(3, 2), T.KaldiFbank()), torch.randn(2, 1, 50000)
     program = torch.export.export(module, (x,))

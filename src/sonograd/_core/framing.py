@@ -43,6 +43,9 @@ def pad(x: Tensor, left: int, right: int, mode: str) -> Tensor:
 
 def as_rows(x: Tensor) -> Tensor:
     """``(..., time)`` as ``(row, time)``."""
+    if x.dim() > 2 and is_exported() and not is_for_onnx():
+        # PyTorch 2.11 would give the view below the stride min(time, 2 * time), and then fail to prove it dense.
+        return x.flatten().view(-1, x.shape[-1])
     return x[None].flatten(0, -2)
 
 
@@ -50,6 +53,11 @@ def take(x: Tensor, dim: int, index: Tensor) -> Tensor:
     """``x.index_select(dim, index)``, for indices that may repeat."""
     # Going backward, index_select adds with atomics on a GPU, and subscripts do so on a CPU.
     return x.index_select(dim, index) if x.is_cpu else x.transpose(0, dim)[index].transpose(0, dim)
+
+
+def _most_slices() -> int:
+    """A graph takes the hops of a frame one by one only if they are few. A thousand would take minutes to export."""
+    return 16
 
 
 def unfold(x: Tensor, size: int, hop: int) -> Tensor:
@@ -62,7 +70,11 @@ def unfold(x: Tensor, size: int, hop: int) -> Tensor:
     depth = (size + hop - 1) // hop
     n_frames = at_least_zero(x.shape[-1] + hop - size) // hop
     hops = fit_length(x, (n_frames + depth - 1) * hop).reshape(list(x.shape[:-1]) + [n_frames + depth - 1, hop])
-    return torch.cat([hops.narrow(-2, j, n_frames)[..., : size - j * hop] for j in range(depth)], -1)
+    if depth <= _most_slices():
+        return torch.cat([hops.narrow(-2, j, n_frames)[..., : size - j * hop] for j in range(depth)], -1)
+    places = torch.arange(n_frames, device=x.device)[:, None] + torch.arange(depth, device=x.device)
+    frames = take(hops, x.dim() - 1, places.reshape(-1)).reshape(list(x.shape[:-1]) + [n_frames, depth * hop])
+    return frames[..., :size]
 
 
 def without_mean(frames: Tensor) -> Tensor:
@@ -76,7 +88,11 @@ def emphasise(frames: Tensor, coefficient: float) -> Tensor:
 
 
 def _add_delayed(frames: Tensor, hop_length: int, depth: int) -> Tensor:
-    """Overlap-add as a sum over the ``depth`` hops of a frame, each delayed by its place."""
+    """Overlap-add as a sum over the ``depth`` hops of a frame, each delayed by its place. Zeros may follow."""
+    while depth > _most_slices():  # the later half of each frame joins the frame that begins there
+        depth = (depth + 1) // 2
+        early, late = fit_length(frames, 2 * depth * hop_length).split(depth * hop_length, -1)
+        frames = pad_with_zeros(early, [0, 0, 0, depth]) + pad_with_zeros(late, [0, 0, depth, 0])
     hops = fit_length(frames, depth * hop_length).split(hop_length, -1)
     summed = pad_with_zeros(hops[0], [0, 0, 0, depth - 1])
     for j in range(1, depth):
@@ -109,8 +125,7 @@ def excerpt(x: Tensor, start: int, length: int) -> Tensor:
 
 def fit_length(x: Tensor, length: int) -> Tensor:
     """Cut the last axis to ``length``, or fill it up with zeros."""
-    if (
-        not (torch.jit.is_tracing() or is_exported()) and x.shape[-1] == length
-    ):  # a graph is also for lengths that do not fit
+    # A graph is also for lengths that do not fit.
+    if not (torch.jit.is_tracing() or is_exported()) and x.shape[-1] == length:
         return x
     return pad_with_zeros(x, [0, length - x.shape[-1]])

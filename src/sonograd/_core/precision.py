@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from sonograd._core.checks import check_number, check_operand_device, check_real
+from sonograd._core.graphs import is_for_onnx
 
 
 def working_dtype(dtype: torch.dtype) -> torch.dtype:
@@ -63,6 +64,9 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
         # A script can neither switch autocast off nor safely ask about it, but float64 is never cast.
         product = a @ b
         return product if product.dtype == a.dtype else (a.double() @ b.double()).to(a.dtype)
+    if is_for_onnx() and not torch.jit.is_tracing() and a.dim() > 2 and b.dim() == 2:
+        # Left to itself the exporter may broadcast `b`, and then takes an example's batch of 1 for a constant.
+        return matmul(a.flatten(0, -2), b).reshape(*a.shape[:-1], b.shape[1])
     if not a.is_meta and torch.is_autocast_enabled(a.device.type):
         with torch.autocast(a.device.type, enabled=False):
             return a @ b

@@ -8,7 +8,7 @@ stays quiet. Every test is written so that NaN fails it, and so passes through.
 import torch
 from torch import Tensor
 
-from sonograd._core.graphs import is_exported
+from sonograd._core.graphs import is_exported, is_for_onnx
 from sonograd._core.precision import working_dtype
 
 
@@ -69,6 +69,9 @@ def magnitude(z: Tensor, exponent: float, is_constant: bool = False) -> Tensor:
     if exponent == 2.0:
         real, imag = _parts(z)
         return torch.addcmul(real * real, imag, imag)
+    if is_for_onnx():
+        real, imag = _parts(z)
+        return magnitude_of_parts(real, imag, exponent)
     least = 2 * smallest_normal(working_dtype(z.dtype))
     if is_constant:
         real, imag = _parts(z)

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from sonograd._core import padded, safe
 from sonograd._core.checks import check_length, check_positive, check_waveform
 from sonograd._core.framing import as_rows
+from sonograd._core.graphs import is_exported
 from sonograd._core.precision import widen
 from sonograd._core.stft import Edges, check_framing, choose_edges, count_each_frames
 from sonograd._core.tables import TableModule, loss_table, table_for
@@ -21,6 +22,7 @@ from sonograd._design.windows import design_named_window
 from sonograd._kernels.stft_loss.reference import Resolution, level
 from sonograd.functional._lengths import as_lengths, item_lengths
 from sonograd.functional._mel import apply_bank
+from sonograd.functional._spectrogram import spectrogram
 from sonograd.losses._arguments import one_each, waveforms
 from sonograd.losses._terms import Objective, Terms, reduced_terms
 
@@ -134,13 +136,18 @@ class TorchSTFT(TableModule):
         if edge > 0:
             samples = padded.pad(samples, edge, edge, "reflect", lengths)
         ends = None if lengths is None else padded.row_lengths(samples, lengths + 2 * edge)
-        if self.mel_basis is not None and self.power is None:
-            resolution = resolution._replace(bank=table_for("x", x, "mel_basis", self.mel_basis).T)
-        levels = level(as_rows(samples), resolution, ends)
+        if is_exported():  # the older ONNX exporter takes no complex step
+            sizes = self.n_fft, self.hop_length, self.win_length
+            powers = spectrogram(as_rows(samples), 0, resolution.window, *sizes, 2.0, False, lengths=ends)
+            levels = powers.clamp_min(_POWER_FLOOR).sqrt()
+        else:
+            if self.mel_basis is not None and self.power is None:
+                resolution = resolution._replace(bank=table_for("x", x, "mel_basis", self.mel_basis).T)
+            levels = level(as_rows(samples), resolution, ends)
         if self.power is not None:
             levels = safe.power(levels, self.power)
-            if self.mel_basis is not None:
-                levels = apply_bank(levels, self.mel_basis.T, "x", "mel_basis")
+        if self.mel_basis is not None and resolution.bank is None:
+            levels = apply_bank(levels, self.mel_basis.T, "x", "mel_basis")
         levels = levels.reshape(*samples.shape[:-1], *levels.shape[1:])
         if self.do_amp_to_db:
             levels = (self.spec_gain * levels.clamp_min(1e-5)).log()

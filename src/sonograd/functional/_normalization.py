@@ -46,7 +46,7 @@ def _normalize(
 
     # Run 2i goes forward from anchor i, and run 2i + 1 backward. Both begin with its own difference, which is zero.
     reach = min(cmn_window if center else max(cmn_window + 1, min_cmn_window), n_frames)
-    anchors, steps = frames[::cmn_window, None], frames[:reach]
+    anchors, steps = frames[::cmn_window, None], torch.arange(reach, device=features.device)
     visited = torch.stack([anchors + steps, anchors - steps], 1).clamp(0, n_frames - 1)
     runs = take(features, -2, visited.flatten()).unflatten(-2, [anchors.shape[0], 2, reach])
     runs = (runs - features[..., ::cmn_window, None, None, :]).flatten(-4, -3)
