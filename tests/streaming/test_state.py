@@ -9,6 +9,7 @@ import pytest
 import torch
 from torch import nn, tensor
 
+from sonograd import presets
 from sonograd import transforms as T
 from sonograd.streaming import Stream
 from tests.measures import Recorder, assert_near
@@ -108,6 +109,22 @@ def test_a_state_of_version_1_opens():
     stream = Stream(module)
     stream.load_state_dict(saved)
     assert_near(torch.cat([stream.push(clip[10:]), stream.flush()], -1), module(clip)[:, 5:], 1e-6)
+
+
+def test_a_state_opens_after_a_module_has_gained_an_option_and_a_table():
+    old, new, clip = T.MelSpectrogram(n_mels=9), T.MelSpectrogram(n_mels=9), torch.randn(2, 2000)
+    new.spectrogram.detrend = False
+    new.register_buffer("weights", torch.ones(9))
+    stream, resumed = Stream(old), Stream(new)
+    stream.push(clip[:, :900])
+    resumed.load_state_dict(_stored(stream.state_dict()))
+    assert torch.equal(resumed.push(clip[:, 900:]), stream.push(clip[:, 900:]))
+
+
+def test_the_presets_keep_the_kinds_that_version_1_saved():
+    """Their classes are private, but to rename one would turn its saved states away."""
+    modules = presets.hifigan_mel(), presets.whisper_mel(top_db=None), presets.nemo_mel(normalize=None).eval()
+    assert [Stream(each).state_dict()["stages"][0]["kind"] for each in modules] == ["LogMel", "WhisperMel", "NeMoMel"]
 
 
 @pytest.mark.parametrize(
