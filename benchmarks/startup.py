@@ -1,4 +1,7 @@
-"""How long a new process waits for the import and for the kernel: ``python -m benchmarks.startup [DEVICE]``."""
+"""How long a new process waits for the import and for the kernel: ``python -m benchmarks.startup [DEVICE]``.
+
+A warm step should take as long in the process that compiled the kernel as in those that load it.
+"""
 
 import os
 import subprocess
@@ -6,16 +9,22 @@ import sys
 import tempfile
 
 _SCRIPT = """
-import sys, time, torch
+import sys, time, timeit, torch
 signals = torch.randn(2, 16, 8192, device=sys.argv[1], requires_grad=True)
 signals.sum().backward()
 start = time.perf_counter()
 import sonograd
 imported = time.perf_counter()
-with sonograd.backend("kernel"):
-    sonograd.losses.MultiResolutionSTFTLoss()(*signals).backward()
-signals.grad.sum().item()
-print(f"import {imported - start:.3f} s, first loss and gradient {time.perf_counter() - imported:.2f} s")
+criterion = sonograd.losses.MultiResolutionSTFTLoss()
+
+def step():
+    with sonograd.backend("kernel"):
+        criterion(*signals).backward()
+    signals.grad.sum().item()
+
+step()
+print(f"import {imported - start:.3f} s, first loss and gradient {time.perf_counter() - imported:.2f} s", end=", ")
+print(f"a warm step {1e3 * min(timeit.repeat(step, number=1, repeat=30)):.1f} ms")
 """
 
 

@@ -123,7 +123,9 @@ def _make_pass(radix: int, dft: Callable[[Values], Values]) -> Callable[..., Non
                     _put(tile, block + k + q * span, bins[q])
 
     merge.__qualname__ = f"merge{radix}"  # Numba names the symbol after it
-    return routine(merge)
+    # As a routine, it would run at half speed in the process that compiles it. That process calls each routine as LLVM
+    # left it after one round of optimisation, and `terms` needs two to reach the registers.
+    return inline(merge)
 
 
 _merge2, _merge3, _merge4 = _make_pass(2, _dft2), _make_pass(3, _dft3), _make_pass(4, _dft4)
