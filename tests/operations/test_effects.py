@@ -62,7 +62,7 @@ def test_dither_of_one_channel():
     assert (F.dither(x, "GPDF") - x).abs().max() < 5 / 2**15
 
 
-@pytest.mark.parametrize("level", [1.0, 1e-24])
+@pytest.mark.parametrize("level", [1.0, 1e-6, 1e-21, 1e-24, 1e24])
 def test_noise_is_added_at_the_ratio_asked_for_whatever_the_padding_holds(level):
     clean, noise, lengths = level * torch.randn(3, 900), torch.randn(1, 900), torch.tensor([900, 500, 20])
     clean[1, 500:] = torch.nan
@@ -70,6 +70,12 @@ def test_noise_is_added_at_the_ratio_asked_for_whatever_the_padding_holds(level)
     for i, snr in enumerate([20, 3, -5]):
         ratio = clean[i, : lengths[i]].double().norm() / added[i, : lengths[i]].norm()
         assert float(20 * ratio.log10()) == pytest.approx(snr, abs=1e-4)
+
+
+def test_noise_has_its_ratio_on_a_long_clip():
+    clean, noise = torch.randn(2, 10_000_000)
+    added = (F.add_noise(clean, noise, torch.tensor(0.0)) - clean).double()
+    assert float(added.norm() / clean.double().norm()) == pytest.approx(1, abs=1e-6)
 
 
 def test_silent_noise_adds_nothing():

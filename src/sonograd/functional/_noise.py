@@ -5,15 +5,19 @@ from torch import Tensor
 
 from sonograd._core import safe
 from sonograd._core.checks import check_broadcast, check_operand_device, check_real, check_tensor, check_waveform
-from sonograd._core.precision import matmul, widen, widest
+from sonograd._core.precision import widen, widest
+from sonograd._kernels.dispatch import can_read
 
 
 def _energy(samples: Tensor, lengths: Tensor | None) -> Tensor:
-    # The squares of quiet samples underflow in float32.
-    samples = widest(samples)
     if lengths is not None:
         samples = torch.where(torch.arange(samples.shape[-1], device=samples.device) < lengths[..., None], samples, 0.0)
-    return matmul(samples[..., None, :], samples[..., None])[..., 0, 0]
+    # Extreme samples need float64 for their squares. Where a look at the sums is free, the rest are spared that copy.
+    if samples.is_cpu and can_read(samples):
+        energy = widen(samples).square().sum(-1)
+        if torch.equal(energy, energy.clamp(1e-12, 1e12)):
+            return widest(energy)
+    return widest(samples).square().sum(-1)
 
 
 def _check_beside(waveform: Tensor, name: str, other: Tensor, leading: list[int]) -> None:

@@ -27,7 +27,8 @@ def stretch(spectrogram: Tensor, rate: float) -> Tensor:
     # but make the sum large, and so inexact.
     angles = widest(safe.angle(frames))
     turns = torch.cat([angles[..., :1, :], take(angles.diff(dim=-2), -2, earlier[:-1])], -2)
-    phase = (turns.cumsum(-2) % math.tau).to(size.dtype)
+    total = turns.cumsum(-2)
+    phase = total.sub((total.detach() / math.tau).round_(), alpha=math.tau).to(size.dtype)  # % takes far longer
     return torch.complex(size * phase.cos(), size * phase.sin()).transpose(-1, -2).contiguous()
 
 
