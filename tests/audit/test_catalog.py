@@ -1,5 +1,9 @@
 """Every operation comes out clean in each property that it promises."""
 
+import torch
+
+from sonograd import backend, transforms
+from sonograd._kernels import dispatch
 from sonograd.testing import audit
 from tests.catalog import for_cases
 
@@ -21,3 +25,11 @@ def test_an_operation_is_clean(case):
     report = audit(lambda tensors: target(**tensors), [tensors], skip=_not_promised(case))
     assert report.ok, str(report)
     assert not (report.skipped.keys() - {"batch"}), str(report)
+
+
+def test_an_input_below_the_threshold_waits_for_no_compiler(monkeypatch):
+    loads = []
+    monkeypatch.setattr(dispatch, "_load_failure", lambda *arguments: loads.append(arguments))
+    with backend("auto"):
+        assert audit(transforms.MelSpectrogram(n_mels=40), torch.randn(2, 16000)).ok
+    assert not loads

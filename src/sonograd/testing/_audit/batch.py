@@ -6,6 +6,7 @@ from contextlib import suppress
 import torch
 from torch import Tensor, nn
 
+from sonograd._kernels.dispatch import backend
 from sonograd.testing._audit.graph import noise_like, peak, same
 from sonograd.testing._audit.report import CannotRun, Fault
 from sonograd.testing._audit.subject import Call, Subject, Tensors
@@ -38,7 +39,8 @@ def _batched(subject: Subject, call: Call, main: str, axis: int) -> tuple[Tensor
     def grown(names: set[str]) -> Tensors | None:
         values = {name: torch.cat([sized[name], sized[name].narrow(axis, size - 1, 1)], axis) for name in names}
         try:
-            return subject.evaluate(call.given(values))
+            with backend("reference"):  # only shapes are wanted, and the extra item is not worth compiling a kernel
+                return subject.evaluate(call.given(values))
         except Exception:
             return None
 
