@@ -1,5 +1,6 @@
 """Time a log-mel front end in ONNX Runtime, and front ends on a stream, on one core."""
 
+import argparse
 import io
 import warnings
 
@@ -9,7 +10,7 @@ import torchaudio
 from torch import Tensor, nn
 
 from benchmarks.measure import median_seconds
-from sonograd import transforms
+from sonograd import functional, load, transforms
 from sonograd.streaming import Stream
 
 _CPU, _SECONDS = torch.device("cpu"), 2.0
@@ -50,6 +51,16 @@ def _time_export() -> None:
         print(f"| {seconds} |", *(f"{1e3 * each:.2f} |" for each in times))
 
 
+def _print_export_errors(paths: list[str]) -> None:
+    front_end = _LogMel(transforms.MelSpectrogram(**_MEL)).eval()
+    sessions = [_session(front_end, dynamo) for dynamo in (True, False)]
+    print("\n| Clip | Largest error of ONNX by dynamo | By tracing |")
+    for path in paths:
+        clip = functional.resample(*load(path), 16000)
+        results = [torch.from_numpy(each.run(None, {"waveform": clip.numpy()})[0]) for each in sessions]
+        print(f"| {path} |", *(f"{(result - front_end(clip)).abs().max():.1e} |" for result in results))
+
+
 def _time_streams() -> None:
     print("\n| Module | A chunk of 10 ms, ms |")
     for name, module, rate in (
@@ -63,7 +74,16 @@ def _time_streams() -> None:
         print(f"| {name} | {1e3 * seconds:.2f} |")
 
 
-warnings.simplefilter("ignore")
-torch.set_num_threads(1)
-_time_export()
-_time_streams()
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.deployment", description=__doc__)
+    parser.add_argument("clips", nargs="*", metavar="AUDIO", help="files on which to compare ONNX with eager mode")
+    clips = parser.parse_args().clips
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(1)
+    _time_export()
+    _time_streams()
+    if clips:
+        _print_export_errors(clips)
+
+
+main()
