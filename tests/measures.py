@@ -83,3 +83,16 @@ def run_python(*arguments, cwd=None, **environment):
     """Run a new interpreter, which finds what this one finds."""
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), **environment}
     return subprocess.run([sys.executable, *arguments], env=environment, cwd=cwd, capture_output=True, text=True)
+
+
+def assert_batched_backward(function, x):
+    """Both of PyTorch's ways to batch a backward pass give what separate passes give."""
+    result = function(x.requires_grad_())
+
+    def pull(upstream, **options):
+        return torch.autograd.grad(result, x, upstream, retain_graph=True, **options)[0]
+
+    upstreams = torch.randn(2, *result.shape, dtype=result.dtype)
+    want = torch.stack([pull(each) for each in upstreams])
+    assert_near(pull(upstreams, is_grads_batched=True), want, 1e-5)
+    assert_near(torch.vmap(pull)(upstreams), want, 1e-5)

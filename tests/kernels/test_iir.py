@@ -8,7 +8,7 @@ import sonograd
 from sonograd import functional as F
 from sonograd._kernels.iir import iir
 from tests.kernels.host import cuda_on_host
-from tests.measures import Recorder, assert_near, saved_for_backward
+from tests.measures import Recorder, assert_batched_backward, assert_near, saved_for_backward
 
 hypothesis = pytest.importorskip("hypothesis")
 st = hypothesis.strategies
@@ -42,6 +42,14 @@ def test_any_shape_order_and_dtype(route, data):
         want = _with_gradients(*inputs)
     for a, b in zip(got, want, strict=True):
         assert_near(a, b, 2e-6 if dtype == torch.float32 else 1e-12)
+
+
+@pytest.mark.parametrize("order", [2, 5, 200])
+@pytest.mark.parametrize("length", [1, 2, 16, 256, 600, 1024])
+def test_a_fixed_filter_takes_a_batch_of_upstream_gradients(order, length):
+    b, a = _filters(2, order)
+    with sonograd.backend("kernel"):
+        assert_batched_backward(lambda signal: iir(signal, b, a), torch.randn(3, 2, length))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from sonograd._kernels.resample import interpolate
 from sonograd._kernels.resample.reference import interpolate_reference
 from sonograd.transforms import Resample
 from tests.kernels.host import cuda_on_host
-from tests.measures import Recorder, assert_near, torch_threads
+from tests.measures import Recorder, assert_batched_backward, assert_near, torch_threads
 
 hypothesis = pytest.importorskip("hypothesis")
 st = hypothesis.strategies
@@ -37,6 +37,14 @@ def test_any_rates_taps_and_shape(route, data):
     n_in, n_out, width = (data.draw(st.integers(1, 5) | st.integers(1, 200)) for _ in range(3))
     signal = torch.randn(data.draw(st.integers(1, 5)), data.draw(st.integers(1, min(40 * n_in, 3000))))
     _assert_matches(0.5 + signal.abs().to(route), 0.5 + torch.rand(n_out, 2 * width), n_in)
+
+
+@pytest.mark.parametrize("rates", [(44100, 16000), (48000, 16000), (8000, 16000), (16000, 44100), (44100, 16001)])
+@pytest.mark.parametrize("length", [1, 600, 441 * 160, 50000])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_a_batch_of_upstream_gradients(rates, length, dtype):
+    with sonograd.backend("kernel"):
+        assert_batched_backward(Resample(*rates), torch.randn(2, length, dtype=dtype))
 
 
 @pytest.mark.parametrize("rates", [(44100, 16000), (48000, 16000), (16000, 44100), (44100, 16001), (48000, 100)])

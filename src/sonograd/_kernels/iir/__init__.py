@@ -49,8 +49,8 @@ class _Fused(torch.autograd.Function):
         if not dispatch.backward_needs_reference(upstream):
             of_signal, of_coefficients = torch.ops.sonograd.iir_backward(upstream, b, a, signal, outputs)
             return of_signal, of_coefficients[0], of_coefficients[1]
-        if signal is None:
-            return iir_reference(upstream.flip(-1), b, a).flip(-1), None, None
+        if signal is None:  # the filter is linear, so any signal gives the same gradient
+            signal = torch.zeros(upstream.shape, dtype=upstream.dtype, device=upstream.device, requires_grad=True)
         return tuple(dispatch.differentiate(iir_reference, (signal, b, a), upstream))
 
 
