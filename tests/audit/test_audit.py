@@ -148,3 +148,17 @@ def test_a_real_gpu_is_used():
 
     (finding,) = audit(function, torch.randn(2, 9), checks=["device"]).findings
     assert "On the GPU" in finding.message
+
+
+class _Drifts(nn.Module):
+    calls_left = 0  # on the class, where no copy keeps its own
+
+    def forward(self, x):
+        _Drifts.calls_left -= 1
+        return x * (1 if _Drifts.calls_left >= 0 else 2)
+
+
+@pytest.mark.parametrize("n_calls", range(1, 15))
+def test_runs_that_agree_by_luck_are_no_leak(n_calls):
+    _Drifts.calls_left = n_calls
+    assert audit(_Drifts(), torch.randn(2, 9), checks="batch").ok

@@ -24,6 +24,8 @@ _WHOLE_NEIGHBOURS: dict[str, Callable[[Tensor], Tensor]] = {"change": lambda x: 
 _NO_BATCH = "no input has a batch axis with two or more items"
 #: In units of the last place. A neighbour may change the length of the batch, and with it the order of a sum.
 _ROUNDING = 16
+#: Unseeded runs can agree by luck, so both sides of a leak must come out the same this often.
+_CONFIRMATIONS = 10
 
 
 def _batched(subject: Subject, call: Call, main: str, axis: int) -> tuple[Tensors, dict[str, int]]:
@@ -67,6 +69,13 @@ def _change(got: Tensor, want: Tensor) -> float:
     return change if change > tolerance else 0.0
 
 
+def _require_repeats(subject: Subject, call: Call, outputs: Tensors, count: int) -> None:
+    for _ in range(count):
+        again = subject.evaluate(call.copy())
+        if any(_change(again[name], y) for name, y in outputs.items()):
+            raise CannotRun("two runs differ even with the same neighbours")
+
+
 def _leak(subject: Subject, main: str, axis: int) -> Fault | None:
     call = subject.settled()
     x = call.arguments[main]
@@ -75,9 +84,8 @@ def _leak(subject: Subject, main: str, axis: int) -> Fault | None:
     batched, axes = _batched(subject, call, main, axis)
     if not axes:
         raise CannotRun("no output has a batch axis")
-    want, again = subject.evaluate(call.copy()), subject.evaluate(call.copy())
-    if any(_change(again[name], want[name]) for name in axes):
-        raise CannotRun("two runs differ even with the same neighbours")
+    want = {name: y for name, y in subject.evaluate(call.copy()).items() if name in axes}
+    _require_repeats(subject, call, want, 1)
 
     # Lengths and masks stay as they are: they may set the size of the batch's random draws.
     varied = {name: x for name, x in batched.items() if name == main or (name in call.inputs and x.dim() > axis + 1)}
@@ -94,6 +102,8 @@ def _leak(subject: Subject, main: str, axis: int) -> Fault | None:
             compared = True
             for name, own in axes.items():
                 if change := _change(got[name].select(own, item), want[name].select(own, item)):
+                    _require_repeats(subject, call, {name: want[name]}, _CONFIRMATIONS)
+                    _require_repeats(subject, call.given(values), {name: got[name]}, _CONFIRMATIONS)
                     return Fault(
                         f"Item {item} of {name} moves by {change:.1e} of its peak when the other items {words}. Give"
                         " each mean, max and norm a dim that leaves out the batch, and keep items apart in a reshape."
