@@ -40,9 +40,8 @@ def _session(module: nn.Module, dynamo: bool) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(file.getvalue(), settings, providers=["CPUExecutionProvider"])
 
 
-def _time_export() -> None:
-    ours, theirs = (_LogMel(library.MelSpectrogram(**_MEL)).eval() for library in (transforms, torchaudio.transforms))
-    sessions = [_session(ours, dynamo) for dynamo in (True, False)]
+def _time_export(sessions: list[onnxruntime.InferenceSession]) -> None:
+    theirs = _LogMel(torchaudio.transforms.MelSpectrogram(**_MEL)).eval()
     print("| Seconds | ONNX by dynamo, ms | ONNX by tracing, ms | torchaudio in eager mode, ms |")
     for seconds in (1, 10, 30):
         clip = torch.randn(1, 16000 * seconds)
@@ -51,9 +50,7 @@ def _time_export() -> None:
         print(f"| {seconds} |", *(f"{1e3 * each:.2f} |" for each in times))
 
 
-def _print_export_errors(paths: list[str]) -> None:
-    front_end = _LogMel(transforms.MelSpectrogram(**_MEL)).eval()
-    sessions = [_session(front_end, dynamo) for dynamo in (True, False)]
+def _print_export_errors(front_end: nn.Module, sessions: list[onnxruntime.InferenceSession], paths: list[str]) -> None:
     print("\n| Clip | Largest error of ONNX by dynamo | By tracing |")
     for path in paths:
         clip = functional.resample(*load(path), 16000)
@@ -80,10 +77,12 @@ def main() -> None:
     clips = parser.parse_args().clips
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
-    _time_export()
+    front_end = _LogMel(transforms.MelSpectrogram(**_MEL)).eval()
+    sessions = [_session(front_end, dynamo) for dynamo in (True, False)]
+    _time_export(sessions)
     _time_streams()
     if clips:
-        _print_export_errors(clips)
+        _print_export_errors(front_end, sessions, clips)
 
 
 main()
