@@ -25,7 +25,9 @@ from sonograd._kernels.dispatch import is_constant
 from sonograd.functional._lengths import item_lengths
 
 
-def check_settings(pad: int, power: float | None, normalized: bool | str, center: bool, pad_mode: str) -> None:
+def check_settings(
+    pad: int, power: float | None, normalized: bool | str, center: bool, pad_mode: str, padding: str | None = None
+) -> None:
     """Check what a spectrogram is given besides its sizes."""
     check_integer("pad", pad, 0)
     if power is not None:
@@ -34,7 +36,7 @@ def check_settings(pad: int, power: float | None, normalized: bool | str, center
         check_choice("normalized", normalized, ["window", "frame_length"])
     elif not isinstance(normalized, bool):
         raise TypeError(f"normalized must be a bool, 'window' or 'frame_length', but got {normalized}")
-    if center:
+    if center or padding is not None:
         check_pad_mode("pad_mode", pad_mode)
 
 
@@ -110,7 +112,7 @@ def spectrogram(
     """
     warn_if_given("return_complex", return_complex)
     check_framing(n_fft, hop_length, win_length)
-    check_settings(pad, power, normalized, center or padding is not None, pad_mode)
+    check_settings(pad, power, normalized, center, pad_mode, padding)
     edges = choose_edges(n_fft, hop_length, center, pad_mode, padding)
     check_window(window, win_length)
     check_waveform("waveform", waveform, allow_complex=not onesided)

@@ -35,9 +35,9 @@ def try_fused(
         return None
     n_fft, hop_length, window = spectrogram.n_fft, spectrogram.hop_length, spectrogram.window
     check_framing(n_fft, hop_length, spectrogram.win_length)
-    is_padded = spectrogram.center or spectrogram.padding is not None
-    check_settings(spectrogram.pad, spectrogram.power, spectrogram.normalized, is_padded, spectrogram.pad_mode)
-    edges = choose_edges(n_fft, hop_length, spectrogram.center, spectrogram.pad_mode, spectrogram.padding)
+    center, pad_mode, padding = spectrogram.center, spectrogram.pad_mode, spectrogram.padding
+    check_settings(spectrogram.pad, spectrogram.power, spectrogram.normalized, center, pad_mode, padding)
+    edges = choose_edges(n_fft, hop_length, center, pad_mode, padding)
     fits = (
         waveform.dim() > 0
         and waveform.shape[-1] >= least_length(n_fft, hop_length, edges)

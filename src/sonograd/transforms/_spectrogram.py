@@ -91,7 +91,7 @@ class Spectrogram(FramedModule):
     ) -> None:
         super().__init__(n_fft, win_length, hop_length, window_fn, wkwargs, invertible=False)
         warn_if_given("return_complex", return_complex)
-        check_settings(pad, power, normalized, center or padding is not None, pad_mode)
+        check_settings(pad, power, normalized, center, pad_mode, padding)
         choose_edges(n_fft, self.hop_length, center, pad_mode, padding)
         self.padding = padding
         self.pad = pad
