@@ -9,7 +9,6 @@ from torch.nn.functional import pad
 
 from sonograd._core.checks import check_floating, check_tensor
 from sonograd._core.framing import take
-from sonograd._core.graphs import require_short
 from sonograd._core.precision import widen
 from sonograd._kernels.alignment import align
 from sonograd._kernels.dispatch import can_read
@@ -85,7 +84,6 @@ def forced_align(
         )
 
     pairs = torch.stack([torch.full_like(labels, blank), labels.clamp(0, n_classes - 1)], 2).flatten(1)
-    require_short("forced_align", targets.shape[1], 64, "labels")
     path = align(values.detach(), pad(pairs, [0, 1], value=float(blank)), n_frames, n_labels)
     places = torch.arange(path.numel(), device=device) * n_classes + path.flatten()
     scores = torch.where(is_frame, take(values.flatten(), 0, places).view_as(path), 0.0)

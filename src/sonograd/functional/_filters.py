@@ -5,7 +5,6 @@ from torch import Tensor
 
 from sonograd._core.checks import check_length, check_real, check_same_device, check_tensor, check_waveform
 from sonograd._core.framing import as_rows, pad
-from sonograd._core.graphs import require_short
 from sonograd._core.precision import restore, restore_clipped, scalar, widen, widest
 from sonograd._kernels.iir import iir
 
@@ -32,8 +31,6 @@ def _transfer_function(waveform: Tensor, a_coeffs: Tensor, b_coeffs: Tensor) -> 
 
 def run_filter(signal: Tensor, b: Tensor, a: Tensor) -> Tensor:
     """Apply one filter to every row, or a bank ``(filter, order + 1)`` to ``(..., filter, time)``."""
-    if a.shape[-1] > 3:
-        require_short("a filter above the second order, unlike sosfilt,", signal.shape[-1], 1 << 16, "samples")
     if a.dim() == 1:
         return iir(as_rows(signal)[:, None], b[None], a[None]).view_as(signal)
     if signal.dim() < 2 or signal.shape[-2] != a.shape[0]:

@@ -5,7 +5,6 @@ from torch import Tensor
 
 from sonograd._core.checks import check_choice, check_floating, check_number, check_tensor
 from sonograd._core.framing import pad
-from sonograd._core.graphs import require_short
 from sonograd._kernels.transducer import Lattice, transducer
 from sonograd.functional._labels import check_blank, check_counts, check_labels
 from sonograd.functional._lengths import check_within, is_outside
@@ -74,7 +73,6 @@ def rnnt_loss(
     labels = pad(labels.clamp(0, n_classes - 1), 0, 1, "constant")
     classes = torch.stack([torch.full_like(labels, blank % n_classes), labels], -1)[:, None]
     lengths = logit_lengths[:, None, None].clone(), target_lengths[:, None, None].clone()
-    require_short("rnnt_loss", logits.shape[1] + logits.shape[2], 256, "frames and labels together")
     costs = transducer(logits, Lattice(classes, lengths[0], lengths[1], fused_log_softmax, float(clamp)))
     costs = costs.masked_fill(is_wrong, float("nan"))
     if reduction == "none":

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from sonograd._core.graphs import require_fixed
+from sonograd._core.graphs import require_fixed, require_short
 from sonograd._kernels import dispatch
 from sonograd._kernels.alignment.reference import align_reference
 
@@ -18,6 +18,7 @@ dispatch.define(
 
 def align(log_probs: Tensor, states: Tensor, n_frames: Tensor, n_labels: Tensor) -> Tensor:
     """``align_reference``, by the fastest route. The kernel checks no bounds."""
+    require_short("forced_align", states.shape[1] // 2, 64, "labels")
     require_fixed("forced_align", [log_probs.shape[1], states.shape[1]])
     if not torch.jit.is_scripting():  # noqa: SIM102
         # The reference takes some thirty operations for each state, however few the frames and classes.

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from sonograd._core.framing import fit_length
-from sonograd._core.graphs import require_fixed
+from sonograd._core.graphs import require_fixed, require_short
 from sonograd._kernels import dispatch
 from sonograd._kernels.iir.reference import iir_reference
 
@@ -44,7 +44,7 @@ class _Fused(torch.autograd.Function):
         return outputs
 
     @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, ...]:
         b, a, signal, outputs = ctx.saved_tensors
         if not dispatch.backward_needs_reference(upstream):
             of_signal, of_coefficients = torch.ops.sonograd.iir_backward(upstream, b, a, signal, outputs)
@@ -64,6 +64,8 @@ def _is_served(signal: Tensor, b: Tensor, a: Tensor) -> bool:
 
 def iir(signal: Tensor, b: Tensor, a: Tensor) -> Tensor:
     """Filter ``(batch, filter, time)`` with coefficients ``(filter, order + 1)``, by the fastest route."""
+    if a.shape[-1] > 3:
+        require_short("a filter above the second order, unlike sosfilt,", signal.shape[-1], 1 << 16, "samples")
     require_fixed("a recursive filter", [signal.shape[-1]])
     size = max(a.shape[1], 3)
     b, a = fit_length(b / a[:, :1], size), fit_length(a / a[:, :1], size)

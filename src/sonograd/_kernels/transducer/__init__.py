@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sonograd._core.graphs import require_fixed
+from sonograd._core.graphs import require_fixed, require_short
 from sonograd._kernels import dispatch
 from sonograd._kernels.transducer.reference import Lattice, cost_gradient, costs_and_flows, transducer_reference
 
@@ -34,6 +34,7 @@ class _FromFlows(torch.autograd.Function):
 
 def transducer(logits: Tensor, lattice: Lattice) -> Tensor:
     """``transducer_reference``, by the fastest route."""
+    require_short("rnnt_loss", logits.shape[1] + logits.shape[2], 256, "frames and labels together")
     require_fixed("rnnt_loss", [logits.shape[1], logits.shape[2]])
     if not torch.jit.is_scripting():  # noqa: SIM102
         if not torch.compiler.is_compiling() and dispatch.may_leave_reference(logits):
