@@ -74,7 +74,9 @@ class Workload:
         def find(library: str, name: str) -> Callable[..., Tensor]:
             found = attrgetter(name)(import_module(library))
             makes_module = isinstance(found, type) or name.startswith("presets.")
-            return found(**self.options).to(device) if makes_module else partial(found, **self.options)
+            if not makes_module:
+                return partial(found, **self.options)
+            return found(**self.options).to(device, torch.float64 if widen else None)
 
         def step_of(call: Callable[..., Tensor]) -> Step:
             def step() -> list[Tensor]:

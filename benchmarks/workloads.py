@@ -1,6 +1,7 @@
 """What is timed."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from importlib import import_module
 from types import ModuleType
 
@@ -9,6 +10,8 @@ from torch import Tensor
 
 import sonograd
 from benchmarks.workload import Workload
+
+Call = Callable[..., Tensor]
 
 SIZES = {"n_fft": 1024, "hop_length": 256}
 STFT = ((1024, 256),)
@@ -30,7 +33,7 @@ def _named(
     return Workload(title or name.rpartition(".")[2], name, shape, options, **traits)
 
 
-def _dac_by_hand(device: torch.device) -> Callable[..., Tensor]:
+def _dac_by_hand(device: torch.device) -> Call:
     sizes = [32 << i for i in range(7)]
     windows = [torch.hann_window(n, device=device) for n in sizes]
     banks = [scale.fb.T.contiguous().to(device) for scale in sonograd.presets.dac_mel_loss(44100).scales]
@@ -51,9 +54,46 @@ def _losses(scale: int) -> Iterator[Workload]:
     yield _loss("Loss", 128 * scale, 2048)
     yield _loss("Loss at 400, 960, 1920", 16 * scale, 24000, 400, 960, 1920)
     yield _loss("Loss at 32, 256, 4096", 16 * scale, 24000, 32, 256, 4096)
+    yield _loss("Loss", 1, 16000)
+    sizes = [2048 >> i for i in range(7)]
+    options = {"fft_sizes": sizes, "hop_sizes": [size // 4 for size in sizes], "win_lengths": sizes}
+    options |= {"sample_rate": 44100, "perceptual_weighting": True}
+    traits = {"inputs": lambda noise: [noise, 0.1 * torch.randn_like(noise)], "tolerances": (1e-4, 1e-2)}
+    traits["stfts"] = 3 * tuple((size, size // 4) for size in sizes)
+    yield _named("losses.SumAndDifferenceSTFTLoss", (4 * scale, 2, 65536), options, "A-weighted stereo loss", **traits)
     traits = {"inputs": lambda noise: [noise, 0.1 * torch.randn_like(noise)], "formula": _dac_by_hand}
     traits["stfts"] = 3 * tuple((32 << i, 8 << i) for i in range(7))
     yield _named("presets.dac_mel_loss", (16, 44100), {"sample_rate": 44100}, tolerances=(1e-5, 1e-3), **traits)
+
+
+def _native(
+    auvux_call: Callable[[ModuleType], Call], specux_call: Callable[[ModuleType], Call]
+) -> dict[str, Callable[[ModuleType], Call]]:
+    """The two native libraries as rivals, on as many threads as PyTorch has."""
+
+    def on_threads(package: str, make: Callable[[ModuleType], Call], _: ModuleType) -> Call:
+        library = import_module(package)
+        library.set_num_threads(torch.get_num_threads())
+        return make(library)
+
+    return {"auvux": partial(on_threads, "auvux.dsp", auvux_call), "specux": partial(on_threads, "specux", specux_call)}
+
+
+def _native_stft(output: str) -> dict[str, Callable[[ModuleType], Call]]:
+    return _native(
+        lambda auvux: partial(auvux.stft, sr=22050, **SIZES, pad_mode="reflect", output=output),
+        lambda specux: partial(specux.stft, **SIZES, output=output),
+    )
+
+
+def _native_mel(options: dict[str, object]) -> dict[str, Callable[[ModuleType], Call]]:
+    settings = {name: options[name] for name in ("n_fft", "hop_length", "n_mels")}
+    settings |= {"sr": options.get("sample_rate", 16000), "mel_scale": "htk"}
+    output = "magnitude" if "power" in options else "power"
+    return _native(
+        lambda auvux: auvux.MelSpectrogram(**settings, mel_norm=None, pad_mode="reflect", output=output),
+        lambda specux: specux.MelSpectrogram(**settings, norm=None, power=options.get("power", 2.0)),
+    )
 
 
 def _spectral(scale: int, device: torch.device) -> Iterator[Workload]:
@@ -63,14 +103,25 @@ def _spectral(scale: int, device: torch.device) -> Iterator[Workload]:
     def mel_of(shape: tuple[int, int], options: dict[str, object], backward: bool) -> Workload:
         sizes = options["n_fft"], options["hop_length"]
         title = f"Mel {sizes[0]}/{sizes[1]}/{options['n_mels']}" + (", power 1" if "power" in options else "")
-        traits = {"backward": backward, "stfts": (1 + backward) * (sizes,)}
+        traits = {"backward": backward, "stfts": (1 + backward) * (sizes,), "rivals": _native_mel(options)}
         if device.type == "cuda" and not backward:
-            traits["rivals"] = {"flashmel": lambda flashmel: flashmel.MelSpectrogram(**options)}
+            traits["rivals"]["flashmel"] = lambda flashmel: flashmel.MelSpectrogram(**options)
         return _named("transforms.MelSpectrogram", shape, options, title, **traits)
 
     clips, mel = (8 * scale, 220500), {**SIZES, "sample_rate": 22050, "n_mels": 80}
-    yield _named("transforms.Spectrogram", clips, SIZES, stfts=2 * STFT)
-    yield _named("transforms.InverseSpectrogram", clips, SIZES, inputs=spectrogram(None), stfts=2 * STFT)
+    yield _named("transforms.Spectrogram", clips, SIZES, stfts=2 * STFT, rivals=_native_stft("power"))
+    traits = {"stfts": 2 * STFT, "rivals": _native_stft("complex")}
+    yield _named("transforms.Spectrogram", clips, SIZES | {"power": None}, "Spectrogram, complex", **traits)
+    rivals = _native(
+        lambda auvux: partial(auvux.istft, sr=22050, **SIZES), lambda specux: partial(specux.istft, **SIZES)
+    )
+    yield _named("transforms.InverseSpectrogram", clips, SIZES, inputs=spectrogram(None), stfts=2 * STFT, rivals=rivals)
+    head = {"n_fft": 16, "hop_length": 4}
+    traits = {
+        "inputs": lambda noise: [sonograd.transforms.Spectrogram(**head, power=None)(noise).contiguous()],
+        "stfts": 2 * ((16, 4),),
+    }
+    yield _named("transforms.InverseSpectrogram", (16 * scale, 16384), head, "InverseSpectrogram 16/4", **traits)
     # torchaudio adds up phase in float32.
     stretch = {"hop_length": 256, "n_freq": 513, "fixed_rate": 1.25}
     yield _named("transforms.TimeStretch", clips, stretch, tolerances=(1e-2,), inputs=spectrogram(None))
@@ -97,7 +148,7 @@ def _waveforms(scale: int, device: torch.device) -> Iterator[Workload]:
         rivals = {"julius": lambda julius: julius.ResampleFrac(orig_freq, new_freq, zeros=6, rolloff=0.99).to(device)}
         return _named("transforms.Resample", shape, options, title, backward=backward, rivals=rivals)
 
-    def by_philtorch(philtorch: ModuleType) -> Callable[..., Tensor]:
+    def by_philtorch(philtorch: ModuleType) -> Call:
         lfilter = import_module(f"{philtorch.__name__}.lti").lfilter
         return lambda waveform, a, b: lfilter(b, a[1:], waveform)
 

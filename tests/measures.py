@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from unittest import mock
 
 import torch
@@ -28,6 +28,8 @@ class Recorder(TorchDispatchMode):
 
     def __init__(self):
         super().__init__()
+        #: How many would start something on a GPU, which a view or an allocation does not.
+        self.n_launches = 0
         self.names, self.mixed_devices, self.bytes, self.largest = [], [], 0, 0
 
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
@@ -35,6 +37,7 @@ class Recorder(TorchDispatchMode):
         if name == "index_put_" and not any(args[3:]):  # without `accumulate`, nothing is added up
             name = "assignment"
         self.names.append(name)
+        self.n_launches += not (func.is_view or "empty" in name)
         tensors = [x for x in tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor) and x.dim() > 0]
         if len({x.device for x in tensors}) > 1:
             self.mixed_devices.append(name)
@@ -68,15 +71,17 @@ def saved_for_backward():
 
 
 @contextmanager
-def torch_threads(count):
-    """The kernels then share out even a small call."""
+def torch_threads(count, only_kernels=False):
+    """The kernels then share out even a small call. PyTorch's own sums may depend on the count; the kernels' do not."""
     before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        with mock.patch("sonograd._kernels.cpu.threads._LEAST_SHARE", 2**12):
-            yield
-    finally:
-        torch.set_num_threads(before)
+    with ExitStack() as stack:
+        stack.enter_context(mock.patch("sonograd._runtime.cpu.threads._LEAST_SHARE", 2**12))
+        if only_kernels:
+            stack.enter_context(mock.patch("torch.get_num_threads", return_value=count))
+        else:
+            torch.set_num_threads(count)
+            stack.callback(torch.set_num_threads, before)
+        yield
 
 
 def run_python(*arguments, cwd=None, **environment):

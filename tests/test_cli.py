@@ -9,7 +9,6 @@ import pytest
 import torch
 
 import sonograd
-from sonograd._kernels import dispatch
 from sonograd.cli import main
 from tests.measures import Recorder
 from tests.signals import speech
@@ -35,7 +34,8 @@ def test_the_demo_learns_on_the_fused_kernel(device, tmp_path, capsys):
     output = capsys.readouterr().out
     before, after = _losses(output)
     assert after < 0.7 * before
-    assert "the fused kernel" in output
+    assert {"bands_forward", "istft_forward", "griffin_lim_forward", "griffin_lim_backward"} <= recorder.kernels
+    assert not [name for name in recorder.names if "fft" in name]
     assert recorder.names.count("stft_loss_backward") == 20
     assert (tmp_path / "sonograd-demo/demo.png").read_bytes().startswith(b"\x89PNG")
     assert len({sonograd.load(f"sonograd-demo/{name}.wav")[0].shape for name in ("target", "before", "after")}) == 1
@@ -87,8 +87,8 @@ def test_doctor_reports_versions_and_kernels(capsys):
 
 
 def test_doctor_says_why_a_kernel_fails(capsys, monkeypatch):
-    monkeypatch.setattr(dispatch, "_failures", {})
-    monkeypatch.setitem(sys.modules, "sonograd._kernels.stft_loss.cpu", None)
+    monkeypatch.setattr("sonograd._runtime.backend._failures", {})
+    monkeypatch.setitem(sys.modules, "sonograd._ops.stft_loss.cpu", None)
     assert main(["doctor"]) == 1
     assert re.search(r"kernel, cpu +fails: import of", capsys.readouterr().out)
 

@@ -55,6 +55,7 @@ for name in ("models", "pipelines", "datasets"):
 
 
 @pytest.mark.parametrize("prelude", ["", UNINSTALL], ids=["installed", "not installed"])
+@pytest.mark.slow
 def test_other_libraries_find_sonograd(prelude):
     result = run_python("-W", "error", "-c", prelude + USE)
     assert (result.returncode, result.stderr) == (0, "")

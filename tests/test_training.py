@@ -15,6 +15,7 @@ EXAMPLE = Path(__file__).parents[1] / "examples" / "train_vocoder.py"
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
 
 
+@pytest.mark.slow
 def test_two_ranks_get_the_gradients_of_one(tmp_path):
     with ThreadPoolExecutor(2) as pool:
         runs = pool.map(lambda rank: run_python("-m", "tests.two_ranks", tmp_path, rank, **ONE_THREAD), "01")
@@ -29,6 +30,7 @@ def test_two_ranks_get_the_gradients_of_one(tmp_path):
     assert_near(first[1], balanced / 2, 1e-4)
 
 
+@pytest.mark.slow
 def test_the_example_learns_and_resumes_in_two_processes(tmp_path):
     pytest.importorskip("soundfile")
     pytest.importorskip("tqdm")

@@ -11,6 +11,7 @@ from tests.measures import run_python
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.mark.slow
 def test_the_wheel(tmp_path):
     pytest.importorskip("hatchling")
     built = run_python("-m", "hatchling", "build", "--target", "wheel", "--directory", str(tmp_path), cwd=ROOT)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 import sonograd
 from sonograd._core.checks import check_choice
-from sonograd._design import mel
+from sonograd._design import banks
 
 if TYPE_CHECKING:
     from importlib.metadata import Distribution, DistributionFinder
@@ -64,12 +64,12 @@ class _Finder:
 
 def _hz_to_mel(freq: float, mel_scale: str = "htk") -> float:
     check_choice("mel_scale", mel_scale, ["htk", "slaney"])
-    return mel.hz_to_mel(freq, mel_scale)
+    return banks.hz_to_mel(freq, mel_scale)
 
 
 def _mel_to_hz(mels: Tensor, mel_scale: str = "htk") -> Tensor:
     check_choice("mel_scale", mel_scale, ["htk", "slaney"])
-    return mel.mel_to_hz(mels, mel_scale)
+    return banks.mel_to_hz(mels, mel_scale)
 
 
 def _exports(module: ModuleType) -> dict[str, Any]:

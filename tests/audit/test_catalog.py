@@ -3,9 +3,8 @@
 import torch
 
 from sonograd import backend, transforms
-from sonograd._kernels import dispatch
 from sonograd.testing import audit
-from tests.catalog import for_cases
+from tests.catalog import for_cases, one
 
 
 def _not_promised(case):
@@ -19,7 +18,7 @@ def _not_promised(case):
         yield "batch"
 
 
-@for_cases()
+@for_cases(quick=one)
 def test_an_operation_is_clean(case):
     target, tensors = case.bind(case.build()), case.draw()
     report = audit(lambda tensors: target(**tensors), [tensors], skip=_not_promised(case))
@@ -29,7 +28,7 @@ def test_an_operation_is_clean(case):
 
 def test_an_input_below_the_threshold_waits_for_no_compiler(monkeypatch):
     loads = []
-    monkeypatch.setattr(dispatch, "_load_failure", lambda *arguments: loads.append(arguments))
+    monkeypatch.setattr("sonograd._runtime.backend.is_loaded", lambda *arguments: loads.append(arguments))
     with backend("auto"):
         assert audit(transforms.MelSpectrogram(n_mels=40), torch.randn(2, 16000)).ok
     assert not loads

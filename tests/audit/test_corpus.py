@@ -16,7 +16,11 @@ def test_a_fault_is_found(specimen):
         assert first.location == specimen.marked_line(), str(report)
 
 
-@pytest.mark.parametrize("specimen", SOUND, ids=str)
+def _marked(specimen):
+    return pytest.param(specimen, marks=pytest.mark.torchscript if str(specimen) == "scripted" else ())
+
+
+@pytest.mark.parametrize("specimen", [_marked(each) for each in SOUND], ids=str)
 def test_sound_code_is_clean(specimen):
     report = specimen.audit()
     assert report.ok, str(report)

@@ -9,10 +9,38 @@ OPERATIONS = [operation for family in FAMILIES for operation in family.OPERATION
 CASES = [case for operation in OPERATIONS for case in operation.cases]
 
 
-def for_cases(*conditions):
-    """Run a test for each ``case`` that takes tensors and meets all ``conditions``."""
-    cases = [case for case in CASES if case.inputs and all(condition(case) for condition in conditions)]
-    return pytest.mark.parametrize("case", cases, ids=str)
+def for_cases(*conditions, quick=None):
+    """Run a test for each ``case`` that takes tensors and meets all ``conditions``.
+
+    For a test that takes long, ``quick`` gives a case's keys. A case is marked slow unless it is the first with a key.
+    """
+    seen, parameters = set(), []
+    for case in CASES:
+        if case.inputs and all(condition(case) for condition in conditions):
+            is_quick = quick is None or not seen.issuperset(quick(case))
+            seen.update(quick(case) if quick else ())
+            parameters.append(pytest.param(case, id=str(case), marks=() if is_quick else pytest.mark.slow))
+    return pytest.mark.parametrize("case", parameters)
+
+
+def none(case):
+    return []
+
+
+def one(case):
+    return [True]
+
+
+def each_kernel(case):
+    return case.kernels
+
+
+def each_operation(case):
+    return [case.operation.name]
+
+
+def is_first(case):
+    return case is case.operation.cases[0]
 
 
 def is_static(case):

@@ -4,7 +4,7 @@ import torch
 
 from tests.catalog.features import NO_RATE, PCM
 from tests.catalog.filters import CLIPPED
-from tests.catalog.record import CPU, CPU_AND_CUDA, Case, Input, Operation, Refusal, fused, integers, noise
+from tests.catalog.record import Case, Input, Operation, Refusal, integers, noise
 
 WAVEFORM = {"waveform": noise(2, 2, 9)}
 SWEEP = {"sample_rate": 1000, "depth": 3.0, "speed": 90.0}
@@ -46,14 +46,15 @@ def _add_noise(name):
 
 
 def _speed(name, case, **traits):
-    return _effect(name, fused([case]), BAD_SPEEDS, "Linear", output=0, **traits)
+    return _effect(name, [case], BAD_SPEEDS, "Linear", output=0, kernels=["resample"], **traits)
 
 
 def _pitch_shift(name, *cases):
     # torchaudio's module is lazy, and its default window float32. They are compared in a test of their own.
     cases = [Case("up", CLIP, SHIFT | {"n_steps": 4}, has_oracle=False), *cases]
     # Phase is added up, and torchaudio's kernel and expected advance are float32.
-    return _effect(name, fused(cases), BAD_SHIFTS, "Zero; zero gradient", tolerance=1e-4, oracle_error=2e-6)
+    kernels = ["stft", "phase_vocoder", "istft", "resample"]
+    return _effect(name, cases, BAD_SHIFTS, "Zero; zero gradient", kernels=kernels, tolerance=1e-4, oracle_error=2e-6)
 
 
 OPERATIONS = [
@@ -79,7 +80,7 @@ OPERATIONS = [
                 "driven",
                 WAVEFORM,
                 {"gain": 8.0, "colour": 30.0},
-                kernels=CPU_AND_CUDA,
+                kernels=["iir"],
                 recurs=True,
                 oracle_has_gradient=False,
             )
@@ -99,12 +100,12 @@ OPERATIONS = [
     _effect(
         "functional.flanger",
         [
-            Case("linear", WAVEFORM, SWEEP, kernels=CPU, recurs=True),
+            Case("linear", WAVEFORM, SWEEP, kernels=["delay_line"], recurs=True),
             Case(
                 "feedback",
                 WAVEFORM,
                 SWEEP | {"delay": 1.0, "regen": -60.0, "modulation": "triangular", "interpolation": "quadratic"},
-                kernels=CPU,
+                kernels=["delay_line"],
                 recurs=True,
             ),
         ],
@@ -124,7 +125,7 @@ OPERATIONS = [
     ),
     _effect(
         "functional.phaser",
-        [Case("sine", WAVEFORM, {"sample_rate": 1000, "mod_speed": 110.0}, kernels=CPU, recurs=True)],
+        [Case("sine", WAVEFORM, {"sample_rate": 1000, "mod_speed": 110.0}, kernels=["delay_line"], recurs=True)],
         [
             PCM,
             NO_RATE,
@@ -139,7 +140,7 @@ OPERATIONS = [
     _speed("functional.speed", Case("faster", WAVEFORM, FASTER), oracle_error=2e-7),
     _effect(
         "transforms.SpeedPerturbation",
-        fused([Case("drawn", WAVEFORM, {"orig_freq": 8000, "factors": [1.0, 0.8]}, reads_values=True)]),
+        [Case("drawn", WAVEFORM, {"orig_freq": 8000, "factors": [1.0, 0.8]}, reads_values=True, kernels=["resample"])],
         [PCM, Refusal({"factors": []}, ValueError, r"factors must hold at least one speed, but got \[\]")],
         "Linear",
         output=0,
@@ -151,6 +152,7 @@ OPERATIONS = [
             "down",
             CLIP | {"window": Input((6,), lambda u: 0.5 + u, role="table")},
             SHIFT | {"n_steps": -3, "win_length": 6},
+            kernels=["phase_vocoder", "resample"],
         ),
     ),
 ]

@@ -2,7 +2,7 @@
 
 import torch
 
-from tests.catalog.record import CPU_AND_CUDA, Case, Input, Operation, Refusal, lengths, noise, positive
+from tests.catalog.record import Case, Input, Operation, Refusal, lengths, noise, positive
 from tests.catalog.spectral import BAD_BANKS, BAD_SIZES, BAD_WINDOWS, SIZES, WAVEFORM, WINDOW
 
 FEATURES = {"specgram": noise(2, 5, 6)}
@@ -64,19 +64,19 @@ OPERATIONS = [
             Refusal({"melspec": torch.ones(5, 4)}, ValueError, r"melspec .* \(..., 4, time\) .* but got \[5, 4\]"),
         ],
         at_zero="Zero; bins that would be negative get no gradient",
+        streams=True,
     ),
     Operation(
         "transforms.MFCC",
         [
             Case("decibels", WAVEFORM, MEL),
-            Case("logarithm", WAVEFORM, MEL | {"log_mels": True, "norm": None}),
+            Case("logarithm", WAVEFORM, MEL | {"log_mels": True, "norm": None}, streams=True),
             Case("per item", {"waveform": noise(2, 24)}, MEL | {"per_item": True}, has_oracle=False),
             Case("padded", {"waveform": noise(2, 24)} | lengths(24, 11), MEL),
             Case(
                 "fused, padded",
                 {"waveform": noise(2, 24)} | lengths(24, 17),
                 MEL | {"melkwargs": {"n_fft": 32, "n_mels": 4}},
-                kernels=CPU_AND_CUDA,
             ),
         ],
         [
@@ -86,6 +86,8 @@ OPERATIONS = [
             Refusal({"n_mfcc": 5}, ValueError, r"n_mfcc must be at most n_mels \(4\), but got 5"),
         ],
         at_zero="The DCT of the floor; zero gradient",
+        kernels=["bands"],
+        exports=True,
     ),
     Operation(
         "functional.create_dct",
@@ -97,6 +99,8 @@ OPERATIONS = [
         [Case("padded", WAVEFORM, {"sample_rate": 8000, "n_fft": 8, "pad": 1})],
         [PCM, NO_RATE, *BAD_SIZES],
         at_zero="0 Hz; zero gradient",
+        kernels=["bands"],
+        streams=True,
     ),
     Operation(
         "functional.spectral_centroid",
@@ -109,11 +113,13 @@ OPERATIONS = [
         [
             Case("replicate", FEATURES),
             Case("reflect", FEATURES, {"win_length": 8, "mode": "reflect"}),
-            Case("short", FEATURES, {"win_length": 15, "mode": "circular"}, has_oracle=False),
+            Case("short", FEATURES, {"win_length": 15, "mode": "circular"}, has_oracle=False, streams=False),
             Case("padded", FEATURES | lengths(6, 3), least_length=0),
         ],
         BAD_DELTAS,
         at_zero="Linear",
+        streams=True,
+        exports=True,
     ),
     Operation(
         "functional.compute_deltas",
@@ -135,6 +141,7 @@ OPERATIONS = [
         ],
         BAD_WINDOW_SIZES,
         at_zero="Linear; with `norm_vars`, zero with zero gradient",
+        streams=True,
     ),
     Operation(
         "functional.sliding_window_cmn",
@@ -166,6 +173,7 @@ OPERATIONS = [
         ],
         at_zero="Zero; zero gradient",
         inert=("phase_advance",),
+        kernels=["phase_vocoder"],
     ),
     Operation(
         "functional.phase_vocoder",
@@ -173,14 +181,15 @@ OPERATIONS = [
         [*BAD_BINS, Refusal({"rate": float("inf")}, ValueError, "rate must be finite, but got inf")],
         at_zero="Zero; zero gradient",
         inert=("phase_advance",),
+        kernels=["phase_vocoder"],
     ),
     Operation(
         "transforms.LFCC",
         [
             Case("decibels", WAVEFORM, LINEAR),
-            Case("logarithm", WAVEFORM, LINEAR | {"log_lf": True, "f_min": 100.0, "f_max": 7000.0}),
+            Case("logarithm", WAVEFORM, LINEAR | {"log_lf": True, "f_min": 100.0, "f_max": 7000.0}, streams=True),
             Case("per item", {"waveform": noise(2, 24)}, LINEAR | {"per_item": True}, has_oracle=False),
-            Case("padded", {"waveform": noise(2, 24)} | lengths(24, 11), LINEAR | {"log_lf": True}),
+            Case("padded", {"waveform": noise(2, 24)} | lengths(24, 11), LINEAR | {"log_lf": True}, streams=True),
         ],
         [
             PCM,
@@ -189,6 +198,8 @@ OPERATIONS = [
             NO_FILTERS,
         ],
         at_zero="The floor; zero gradient",
+        kernels=["bands"],
+        exports=True,
     ),
     Operation(
         "functional.linear_fbanks",

@@ -3,7 +3,7 @@
 import torch
 
 from tests.catalog.features import NO_RATE, PCM
-from tests.catalog.record import CPU_AND_CUDA, Case, Input, Operation, Refusal, near, noise
+from tests.catalog.record import Case, Input, Operation, Refusal, near, noise
 
 WAVEFORM = {"waveform": noise(2, 2, 7)}
 LOUD = {"waveform": Input((2, 7), lambda u: 8 * u - 4)}
@@ -36,12 +36,12 @@ BAD_PAIRS = [
 ]
 
 
-def _filter(name, cases, refusals, at_zero=CLIPPED):
-    return Operation(name, cases, refusals, at_zero=at_zero, keeps_dtype=True)
+def _filter(name, cases, refusals, at_zero=CLIPPED, **traits):
+    return Operation(name, cases, refusals, at_zero=at_zero, keeps_dtype=True, **traits)
 
 
 def _recursive(label, inputs, options=None, **traits):
-    return Case(label, inputs, options or {}, kernels=CPU_AND_CUDA, recurs=True, **traits)
+    return Case(label, inputs, options or {}, kernels=["iir"], recurs=True, **traits)
 
 
 def _biquad(name, frequency, *variants, **settings):
@@ -127,6 +127,7 @@ OPERATIONS = [
         keeps_dtype=True,
         is_borrowed=False,
         has_state=True,  # unlike tables, its buffers are always float64; see operations/test_iir_filter.py
+        streams=True,
     ),
     _filter(
         "functional.biquad",
@@ -149,7 +150,7 @@ OPERATIONS = [
     _biquad("treble", "central_freq", gain=-5.0),
     _fixed_biquad("deemph"),
     _fixed_biquad("riaa"),
-    _filter("transforms.Preemphasis", [Case("default", WAVEFORM)], BAD_COEFF, "Linear"),
+    _filter("transforms.Preemphasis", [Case("default", WAVEFORM)], BAD_COEFF, "Linear", streams=True, exports=True),
     _filter(
         "functional.preemphasis",
         [Case("tensor", WAVEFORM | {"coeff": near(0.9)}, oracle_has_gradient=False)],
@@ -160,6 +161,7 @@ OPERATIONS = [
         "transforms.Deemphasis",
         [_recursive("clipping", LOUD), _recursive("unclamped", LOUD, {"clamp": False}, has_oracle=False)],
         BAD_COEFF,
+        streams=True,
     ),
     _filter(
         "functional.deemphasis",

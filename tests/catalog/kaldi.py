@@ -2,7 +2,7 @@
 
 import torch
 
-from tests.catalog.record import CPU_AND_CUDA, Case, Input, Operation, Refusal, lengths
+from tests.catalog.record import Case, Input, Operation, Refusal, lengths
 
 CLIP = {"waveform": Input((2, 2, 20), lambda u: 4 * u - 2)}
 ONE_CLIP = {"waveform": Input((2, 20), lambda u: 4 * u - 2)}
@@ -52,12 +52,11 @@ def _feature(name, plain, other, refusals):
         ),
         Case("plain", ONE_CLIP, plain | {"channel": 1}, has_batch=False),
         Case("options", ONE_CLIP, plain | other, has_batch=False),
-        Case("fused", ONE_CLIP, plain | FUSED, has_batch=False, kernels=CPU_AND_CUDA),
+        Case("fused", ONE_CLIP, plain | FUSED, has_batch=False),
         Case(
             "fused, padded",
             CLIP | lengths(20, 18),
             plain | FUSED | {"snip_edges": False},
-            kernels=CPU_AND_CUDA,
             least_length=0,
         ),
     ]
@@ -67,6 +66,8 @@ def _feature(name, plain, other, refusals):
         refusals,
         at_zero="The floor; zero gradient",
         oracle_error=2e-6,
+        kernels=["bands"],
+        exports=True,
         tolerance=2e-5,
     )
 
@@ -105,12 +106,16 @@ OPERATIONS = [
         [
             Case("padded", CLIP | lengths(20, 17), BANDS | {"snip_edges": False}, least_length=0),
             Case("whole numbers", CLIP, BANDS | {"sample_frequency": 2000, "low_freq": 0, "use_energy": True}),
-            Case("fused", CLIP, BANDS | FUSED, kernels=CPU_AND_CUDA),
+            Case("fused", CLIP, BANDS | FUSED),
         ],
         [*BAD_FRAMES, *BAD_BANDS],
         at_zero="The floor; zero gradient",
         tolerance=2e-5,
         is_borrowed=False,
+        kernels=["bands"],
+        streams=True,
+        exports=True,
+        output_time_axis=-2,
     ),
     _scale("mel_scale", "freq"),
     _scale("inverse_mel_scale", "mel_freq"),

@@ -1,8 +1,8 @@
-"""The losses. Sizes of 32 and more take the fused kernel, and smaller ones the reference."""
+"""The losses. Even sizes take the fused kernel, and odd ones the reference."""
 
 import torch
 
-from tests.catalog.record import CPU_AND_CUDA, Case, Operation, Refusal, lengths, noise, positive
+from tests.catalog.record import Case, Operation, Refusal, lengths, noise, positive
 
 PAIR = {"input": noise(2, 1, 37), "target": noise(2, 1, 37)}
 STEREO = {"input": noise(2, 2, 21), "target": noise(2, 2, 21)}
@@ -53,7 +53,8 @@ BAD_OPTIONS = [
 
 
 def _spectral(name, cases, refusals):
-    return Operation(f"losses.{name}", cases, refusals, tolerance=5e-5, at_zero="The floor; zero gradient")
+    at_zero = "The floor; zero gradient"
+    return Operation(f"losses.{name}", cases, refusals, tolerance=5e-5, at_zero=at_zero, kernels=["stft_loss"])
 
 
 def _on_samples(name, at_zero, **options):
@@ -71,23 +72,19 @@ def _on_samples(name, at_zero, **options):
 OPERATIONS = [
     _spectral(
         "MelSTFTLoss",
-        [Case("bands", PAIR, FUSED | {"sample_rate": 8000, "n_mels": 4}, kernels=CPU_AND_CUDA, pools_batch=True)],
+        [Case("bands", PAIR, FUSED | {"sample_rate": 8000, "n_mels": 4}, pools_batch=True)],
         [BAD_REDUCTION],
     ),
     _spectral(
         "ChromaSTFTLoss",
-        [
-            Case(
-                "classes", PAIR, FUSED | {"sample_rate": 8000}, kernels=CPU_AND_CUDA, pools_batch=True, has_oracle=False
-            )
-        ],
+        [Case("classes", PAIR, FUSED | {"sample_rate": 8000}, pools_batch=True, has_oracle=False)],
         [BAD_REDUCTION],
     ),
     _spectral(
         "SumAndDifferenceSTFTLoss",
         [
-            Case("weighted", STEREO, ONE | {"w_diff": 0.5}, kernels=CPU_AND_CUDA, pools_batch=True),
-            Case("padded", STEREO | lengths(21, 12), ONE, kernels=CPU_AND_CUDA),
+            Case("weighted", STEREO, ONE | {"w_diff": 0.5}, pools_batch=True),
+            Case("padded", STEREO | lengths(21, 12), ONE),
         ],
         [Refusal(dict.fromkeys(STEREO, torch.ones(2, 1, 21)), ValueError, r"must be stereo.* \[2, 1, 21\]")],
     ),
@@ -113,7 +110,6 @@ OPERATIONS = [
                 "mixed",
                 PAIR,
                 SCALES | {"n_mels": [4, None], "lin_distance": "L2", "w_lin_mag": [1.0, 0.5], "reduction": "none"},
-                kernels=CPU_AND_CUDA,
             )
         ],
         [
@@ -128,6 +124,7 @@ OPERATIONS = [
         tolerance=5e-5,
         at_zero="The floor; zero gradient",
         is_borrowed=False,
+        kernels=["stft_loss"],
     ),
     *(
         _on_samples(name, "80 dB against silence; zero gradient", zero_mean=False)
@@ -138,45 +135,51 @@ OPERATIONS = [
     Operation(
         "losses.STFTLoss",
         [
-            Case("fused", PAIR, FUSED, kernels=CPU_AND_CUDA, pools_batch=True),
+            Case("fused", PAIR, FUSED, pools_batch=True),
             Case(
                 "fused, L2, sum",
                 PAIR,
                 FUSED | {"w_lin_mag": 0.5, "mag_distance": "L2", "reduction": "sum", "window": "hamming_window"},
-                kernels=CPU_AND_CUDA,
                 pools_batch=True,
             ),
             Case(
                 "fused, per item",
                 STEREO,
                 FUSED | {"per_item": True, "eps": 0.0},
-                kernels=CPU_AND_CUDA,
                 has_oracle=False,
             ),
-            Case("plain", PAIR, PLAIN | {"w_sc": 2.0, "w_lin_mag": 0.5}, pools_batch=True),
-            Case("map", PAIR, PLAIN | {"reduction": "none", "w_lin_mag": 1.0}, pools_batch=True),
-            Case("map, per item", PAIR, PLAIN | {"reduction": "none", "per_item": True}, has_oracle=False),
-            Case("mel", PAIR, FUSED | MEL | {"n_bins": 4}, kernels=CPU_AND_CUDA, pools_batch=True),
-            Case("empty bands", PAIR, PLAIN | MEL | {"n_bins": 30}, pools_batch=True, has_oracle=False),
+            Case("plain", PAIR, PLAIN | {"w_sc": 2.0, "w_lin_mag": 0.5}, pools_batch=True, kernels=[]),
+            Case("map", PAIR, PLAIN | {"reduction": "none", "w_lin_mag": 1.0}, pools_batch=True, kernels=[]),
+            Case("map, per item", PAIR, PLAIN | {"reduction": "none", "per_item": True}, has_oracle=False, kernels=[]),
+            Case("mel", PAIR, FUSED | MEL | {"n_bins": 4}, pools_batch=True),
+            Case("empty bands", PAIR, PLAIN | MEL | {"n_bins": 30}, pools_batch=True, has_oracle=False, kernels=[]),
             Case(
                 "scale and phase",
                 PAIR,
                 PLAIN | {"scale_invariance": True, "w_phs": 0.5, "wrap_phase": True, "per_item": True, "eps": 0.0},
                 has_oracle=False,
+                kernels=[],
             ),
             Case(
                 "fused, padded",
                 STEREO | lengths(12, 21),
                 FUSED | {"reduction": "sum", "w_lin_mag": 1.0, "log_eps": 0.1},
-                kernels=CPU_AND_CUDA,
             ),
             Case(
                 "padded map",
                 SHORT | lengths(9, 14),
                 PLAIN | {"reduction": "none", "w_phs": 0.5, "wrap_phase": True, "scale_invariance": True},
                 least_length=8,  # a shorter clip repeats within a frame, whose bins then have no phase to speak of
+                kernels=[],
             ),
-            Case("A-weighted", SHORT, PLAIN | WEIGHTED, pools_batch=True),
+            Case(
+                "fused map",
+                PAIR,
+                FUSED | {"reduction": "none", "w_lin_mag": 1.0},
+                kernels=["stft_loss", "bands"],
+                pools_batch=True,
+            ),
+            Case("A-weighted", SHORT, PLAIN | WEIGHTED, pools_batch=True, kernels=[]),
         ],
         [
             *BAD_OPTIONS,
@@ -186,25 +189,25 @@ OPERATIONS = [
         ],
         tolerance=5e-5,  # the logarithm's gradient divides by the smallest bins
         at_zero="The floor; zero gradient",
+        kernels=["stft_loss"],
     ),
     Operation(
         "losses.MultiResolutionSTFTLoss",
         [
-            Case("fused", X_AND_Y, SEVERAL, kernels=CPU_AND_CUDA, pools_batch=True),
-            Case("fused, rows", X_AND_Y, SEVERAL | {"reduction": "none"}, kernels=CPU_AND_CUDA, has_oracle=False),
-            Case("partly fused", X_AND_Y, SEVERAL | {"fft_sizes": [32, 43]}, kernels=CPU_AND_CUDA, pools_batch=True),
+            Case("fused", X_AND_Y, SEVERAL, pools_batch=True),
+            Case("fused, rows", X_AND_Y, SEVERAL | {"reduction": "none"}, has_oracle=False),
+            Case("A-weighted", X_AND_Y, SEVERAL | WEIGHTED | {"eps": 1e-3}, pools_batch=True),
+            Case("partly fused", X_AND_Y, SEVERAL | {"fft_sizes": [32, 43]}, pools_batch=True),
             Case(
                 "mel",
                 X_AND_Y,
                 SEVERAL | MEL | {"n_bins": [3, 5], "per_item": True},
-                kernels=CPU_AND_CUDA,
                 has_oracle=False,
             ),
             Case(
                 "padded, A-weighted",
                 X_AND_Y | lengths(37, 20),
                 ONE | WEIGHTED | {"sc_floor": 1.0},
-                kernels=CPU_AND_CUDA,
             ),
         ],
         [
@@ -216,6 +219,7 @@ OPERATIONS = [
         ],
         tolerance=5e-5,
         at_zero="The floor; zero gradient",
+        kernels=["stft_loss"],
     ),
     Operation(
         "losses.SpectralConvergenceLoss",

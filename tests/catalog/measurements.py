@@ -3,7 +3,7 @@
 import torch
 
 from tests.catalog.features import NO_RATE, PCM
-from tests.catalog.record import CPU, CPU_AND_CUDA, Case, Input, Operation, Refusal, integers, noise
+from tests.catalog.record import Case, Input, Operation, Refusal, integers, noise
 
 JOINT = {
     "logits": Input((2, 3, 3, 3), lambda u: 4 * u, time_axis=1),
@@ -31,7 +31,7 @@ def _loudness(name, argument):
             "four channels",
             {argument: samples},
             {"sample_rate": 4000},
-            kernels=CPU_AND_CUDA,
+            kernels=["iir"],
             recurs=True,
             is_large=True,
         )
@@ -94,7 +94,7 @@ OPERATIONS = [
                 "padded",
                 {"log_probs": EMISSIONS, "targets": integers([[1, 1, 2], [2, 1, 0]])}
                 | {"input_lengths": integers([6, 4]), "target_lengths": integers([3, 2])},
-                kernels=CPU,
+                kernels=["alignment"],
                 recurs=True,
                 has_oracle=False,
             )

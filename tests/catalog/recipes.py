@@ -3,7 +3,7 @@
 import torch
 
 from tests.catalog.features import NO_RATE, PCM
-from tests.catalog.record import CPU_AND_CUDA, Case, Operation, Refusal, lengths, noise
+from tests.catalog.record import Case, Operation, Refusal, lengths, noise
 
 CLIPS = {"waveform": noise(2, 21)}
 PADDED = CLIPS | lengths(21, 13)
@@ -21,15 +21,23 @@ def _new(name, cases, refusals, at_zero="The floor; zero gradient", **traits):
     return Operation(name, cases, refusals, at_zero=at_zero, is_borrowed=False, **traits)
 
 
-def _front_end(name, *cases, refusals=(), **options):
+def _front_end(name, *cases, refusals=(), streams=True, **options):
     cases = [Case("padded", PADDED, SMALL | options), *cases]
-    return _new(f"presets.{name}_mel", cases, [PCM, NO_RATE, *refusals], tolerance=3e-5)
+    return _new(
+        f"presets.{name}_mel",
+        cases,
+        [PCM, NO_RATE, *refusals],
+        tolerance=3e-5,
+        kernels=["bands"],
+        streams=streams,
+        exports=True,
+    )
 
 
 def _loss(name, arguments, options, refusal, output=None, **traits):
     pair = {argument: noise(2, 1, 25) for argument in arguments.split()}
     cases = [Case("padded", pair | lengths(17, 25), options, **traits)]
-    return _new(name, cases, [refusal], output=output, is_loss=True, tolerance=5e-5)
+    return _new(name, cases, [refusal], output=output, is_loss=True, tolerance=5e-5, kernels=["stft_loss"])
 
 
 NO_HOP = Refusal({"hop_length": 0}, ValueError, "hop_length must be at least 1, but got 0")
@@ -50,12 +58,15 @@ OPERATIONS = [
         "Linear",
         keeps_dtype=True,
         inert=("synthesis_filter",),
+        streams=True,
+        exports=True,
     ),
     _new(
         "transforms.MDCT",
         [Case("same", CLIPS, {"frame_len": 8})],
         [PCM, *BAD_FRAMES, Refusal({"waveform": torch.ones(3)}, ValueError, "minimum length in samples is 4")],
         "Linear",
+        streams=True,
     ),
     _new(
         "transforms.InverseMDCT",
@@ -63,39 +74,44 @@ OPERATIONS = [
         [*BAD_FRAMES, Refusal({"coefficients": torch.ones(4, 3)}, ValueError, r"\(..., 3, time\) for frame_len=6")],
         "Linear",
         keeps_dtype=True,
+        streams=True,
     ),
     *map(_front_end, ("bigvgan", "vits", "pwg")),
-    _front_end("hifigan", Case("fused", PADDED, SMALL | {"n_fft": 32}, kernels=CPU_AND_CUDA)),
+    _front_end("hifigan", Case("fused", PADDED, SMALL | {"n_fft": 32})),
     _front_end("vocos", refusals=[Refusal({"padding": "valid"}, ValueError, "padding must be None, .* got 'valid'")]),
     _front_end("audiocraft", normalized=True),
     _front_end(
         "whisper",
         Case("plain", CLIPS, SMALL),
+        Case("no floor", CLIPS, SMALL | {"top_db": None}, streams=True),
         refusals=[Refusal({"top_db": -1.0}, ValueError, "top_db must be at least 0, but got -1.0")],
+        streams=False,
     ),
     _front_end(
         "nemo",
+        Case("raw", CLIPS, SMALL | {"win_length": 12, "normalize": None, "dither": 0.0, "pad_to": 2}, streams=True),
         Case("pooled", CLIPS, SMALL | {"win_length": 12, "normalize": "all_features", "dither": 0.0, "pad_to": 0}),
         refusals=[Refusal({"normalize": "none"}, ValueError, "normalize must be one of .* but got 'none'")],
         win_length=12,
         dither=0.0,
         pad_to=4,
+        streams=False,
     ),
-    _loss("presets.pwg_stft_loss", "x y", SEVERAL, NO_SIZES, output=0, kernels=CPU_AND_CUDA),
-    _loss("presets.audiocraft_stft_loss", "x y", SEVERAL, NO_SIZES, kernels=CPU_AND_CUDA),
+    _loss("presets.pwg_stft_loss", "x y", SEVERAL, NO_SIZES, output=0),
+    _loss("presets.audiocraft_stft_loss", "x y", SEVERAL, NO_SIZES),
     _loss(
         "presets.audiocraft_mel_loss",
         "input target",
         {"sample_rate": 8000, "fft_sizes": [8, 16], "n_mels": 9},
         NO_SIZES,
+        kernels=["stft_loss", "bands"],
     ),
-    _loss("presets.dac_stft_loss", "input target", {"fft_sizes": [32]}, NO_SIZES, kernels=CPU_AND_CUDA),
+    _loss("presets.dac_stft_loss", "input target", {"fft_sizes": [32]}, NO_SIZES),
     _loss(
         "presets.dac_mel_loss",
         "input target",
         {"sample_rate": 8000, "fft_sizes": [32], "n_mels": 5},
         NO_RATE,
-        kernels=CPU_AND_CUDA,
     ),
     _new(
         "compliance.tts.TorchSTFT",
@@ -105,20 +121,20 @@ OPERATIONS = [
                 "fused",
                 {"x": noise(2, 1, 21)},
                 SIZES | {"sample_rate": 8000, "n_mels": 4, "use_mel": True},
-                kernels=CPU_AND_CUDA,
             ),
             Case(
                 "every step",
                 {"x": noise(2, 21)} | lengths(21, 9),
                 SMALL | {"win_length": 12, "power": 1.5} | dict.fromkeys(["pad_wav", "use_mel", "do_amp_to_db"], True),
+                kernels=["stft"],
             ),
         ],
         [NO_HOP, Refusal({"use_mel": True}, ValueError, "mel bands need a sample_rate, but got None")],
+        kernels=["bands"],
+        exports=True,
     ),
-    _loss("compliance.tts.STFTLoss", "y_hat y", SIZES, NO_HOP, output=0, kernels=CPU_AND_CUDA),
-    _loss("compliance.tts.MultiScaleSTFTLoss", "y_hat y", SCALES, ONE_HOP, output=1, kernels=CPU_AND_CUDA),
-    _loss("compliance.tts.MultiScaleSubbandSTFTLoss", "y_hat y", SCALES, ONE_HOP, output=0, kernels=CPU_AND_CUDA),
-    _loss(
-        "compliance.tts.L1SpecLoss", "y_hat y", SIZES | {"sample_rate": 8000, "n_mels": 4}, NO_HOP, kernels=CPU_AND_CUDA
-    ),
+    _loss("compliance.tts.STFTLoss", "y_hat y", SIZES, NO_HOP, output=0),
+    _loss("compliance.tts.MultiScaleSTFTLoss", "y_hat y", SCALES, ONE_HOP, output=1),
+    _loss("compliance.tts.MultiScaleSubbandSTFTLoss", "y_hat y", SCALES, ONE_HOP, output=0),
+    _loss("compliance.tts.L1SpecLoss", "y_hat y", SIZES | {"sample_rate": 8000, "n_mels": 4}, NO_HOP),
 ]

@@ -1,6 +1,6 @@
 """The form of a record, and the means to call what it describes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import attrgetter
@@ -8,8 +8,7 @@ from operator import attrgetter
 import torch
 
 import sonograd
-
-CPU, CPU_AND_CUDA = ("cpu",), ("cpu", "cuda")
+from sonograd._runtime.fused import OPERATIONS as FUSED
 
 
 @dataclass(frozen=True)
@@ -71,8 +70,9 @@ class Case:
     options: dict = field(default_factory=dict)
     #: The other arguments of a module's ``forward``.
     call_options: dict = field(default_factory=dict)
-    #: The kinds of device on which a fused kernel serves the call.
-    kernels: tuple[str, ...] = ()
+    #: These two are the operation's, unless they are given.
+    kernels: Sequence[str] | None = None
+    streams: bool | None = None
     #: Whether it is a recurrence, whose reference may take more steps for a longer clip.
     recurs: bool = False
     has_batch: bool = True
@@ -117,6 +117,9 @@ class Case:
     def tolerance(self):
         """How far two float32 computations of the same thing may be apart."""
         return self.operation.tolerance
+
+    def kernels_on(self, device_type):
+        return {name for name in self.kernels if device_type in FUSED[name].devices}
 
     def names(self, *roles):
         return [name for name, recipe in self.inputs.items() if recipe.role in roles]
@@ -166,11 +169,6 @@ class Case:
         return [result.detach(), *gradients]
 
 
-def fused(cases):
-    """The cases, each served by a kernel on every device."""
-    return [replace(case, kernels=CPU_AND_CUDA) for case in cases]
-
-
 def weighting(result):
     wide = torch.complex128 if result.is_complex() else torch.float64
     return torch.randn(result.shape, dtype=wide, generator=torch.Generator().manual_seed(2)).to(result)
@@ -217,10 +215,24 @@ class Operation:
     is_zero_if_equal: bool = True
     #: Whether a call waits for the device.
     waits: bool = False
+    #: The folders in ``_ops`` whose kernels serve a call.
+    kernels: Sequence[str] = ()
+    #: Whether a ``Stream`` takes the module, and where time is in its result if that is not where it is in the input.
+    streams: bool = False
+    output_time_axis: int | None = None
+    #: Whether the first case goes through every exporter with a dynamic batch and length.
+    exports: bool = False
 
     def __post_init__(self):
+        self.streams = self.streams and not self.name.startswith("functional.")
         self.cases = [
-            replace(case, operation=self, has_oracle=case.has_oracle and self.is_borrowed and not case.names("lengths"))
+            replace(
+                case,
+                operation=self,
+                has_oracle=case.has_oracle and self.is_borrowed and not case.names("lengths"),
+                kernels=self.kernels if case.kernels is None else case.kernels,
+                streams=self.streams if case.streams is None else case.streams,
+            )
             for case in self.cases
         ]
 

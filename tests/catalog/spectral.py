@@ -2,7 +2,7 @@
 
 import torch
 
-from tests.catalog.record import CPU_AND_CUDA, Case, Input, Operation, Refusal, lengths, noise, positive
+from tests.catalog.record import Case, Input, Operation, Refusal, lengths, noise, positive
 
 WAVEFORM = {"waveform": noise(2, 2, 24)}
 SPECGRAM = {"specgram": positive(2, 5, 6)}
@@ -78,26 +78,39 @@ OPERATIONS = [
         "transforms.Spectrogram",
         [
             Case("power", WAVEFORM, {"n_fft": 8}),
-            Case("complex", WAVEFORM, {**SIZES, "power": None, "normalized": "frame_length", "pad_mode": "circular"}),
-            Case("magnitude, odd", WAVEFORM, {"n_fft": 9, "power": 1, "pad": 2, "pad_mode": "replicate"}),
-            Case("compressed", WAVEFORM, {**SIZES, "power": 0.3, "center": False, "normalized": True}),
-            Case("two-sided", {"waveform": noise(2, 20, complex=True)}, {"n_fft": 8, "onesided": False}),
+            Case("magnitude", WAVEFORM, {"n_fft": 20, "hop_length": 5, "power": 1.0, "pad_mode": "constant"}),
+            Case(
+                "complex",
+                WAVEFORM,
+                {**SIZES, "power": None, "normalized": "frame_length", "pad_mode": "circular"},
+                kernels=[],
+                streams=False,
+            ),
+            Case("magnitude, odd", WAVEFORM, {"n_fft": 9, "power": 1, "pad": 2, "pad_mode": "replicate"}, kernels=[]),
+            Case(
+                "compressed", WAVEFORM, {**SIZES, "power": 0.3, "center": False, "normalized": True}, kernels=["stft"]
+            ),
+            Case("two-sided", {"waveform": noise(2, 20, complex=True)}, {"n_fft": 8, "onesided": False}, kernels=[]),
             Case("short", {"waveform": noise(2, 5)}, {"n_fft": 32, "hop_length": 2}, has_oracle=False),
             Case(
                 "padded",
                 {"waveform": noise(2, 2, 12)} | lengths(12, 5),
                 {"n_fft": 8, "hop_length": 3, "power": None},
                 least_length=0,
+                kernels=["stft"],
             ),
             Case(
                 "padded, circular",
                 {"waveform": noise(2, 12)} | lengths(7, 12),
                 {"n_fft": 7, "hop_length": 2, "pad_mode": "circular", "pad": 1},
+                kernels=[],
+                streams=False,
             ),
             Case(
                 "padded, not centred",
                 {"waveform": noise(2, 12)} | lengths(11, 12),
                 {"n_fft": 7, "hop_length": 2, "center": False},
+                kernels=[],
             ),
             Case(
                 "same", {"waveform": noise(2, 13)}, {"n_fft": 8, "hop_length": 2, "padding": "same"}, has_oracle=False
@@ -110,6 +123,9 @@ OPERATIONS = [
             Refusal({"window_fn": "hann"}, TypeError, "window_fn must be a function .* but got 'hann'"),
         ],
         at_zero="Zero; zero gradient, or linear with `power=None`",
+        kernels=["bands"],
+        streams=True,
+        exports=True,
     ),
     Operation(
         "functional.spectrogram",
@@ -125,7 +141,9 @@ OPERATIONS = [
         [
             Case("centred", SPECTROGRAM, {"n_fft": 8}),
             Case("padded", SPECTROGRAM, {**SIZES, "pad": 2, "normalized": True}, {"length": 12}),
-            Case("two-sided, odd", SPECTROGRAM, {"n_fft": 5, "onesided": False, "normalized": "frame_length"}),
+            Case(
+                "two-sided, odd", SPECTROGRAM, {"n_fft": 5, "onesided": False, "normalized": "frame_length"}, kernels=[]
+            ),
             Case("pairs", {"spectrogram": noise(2, 5, 6, 2, time_axis=-2)}, {"n_fft": 8}, has_oracle=False),
             Case("uncentred", SPECTROGRAM, {"n_fft": 8, "hop_length": 2, "center": False}, has_oracle=False),
             Case(
@@ -138,6 +156,9 @@ OPERATIONS = [
         [*BAD_SIZES, *BAD_INVERSES, *BAD_NORMALIZATION],
         keeps_dtype=True,
         at_zero="Linear",
+        kernels=["istft"],
+        streams=True,
+        exports=True,
     ),
     Operation(
         "functional.inverse_spectrogram",
@@ -151,7 +172,7 @@ OPERATIONS = [
         [
             Case("random start", SPECGRAM, {"n_fft": 8, "n_iter": 3}),
             Case("zero start", SPECGRAM, {**SIZES, "n_iter": 2, "power": 1, "rand_init": False, "length": 17}),
-            Case("no momentum", SPECGRAM, {"n_fft": 9, "n_iter": 1, "momentum": 0, "power": 0.5}),
+            Case("no momentum", SPECGRAM, {"n_fft": 9, "n_iter": 1, "momentum": 0, "power": 0.5}, kernels=[]),
             Case(
                 "given start",
                 SPECGRAM | {"initial_phase": Input((2, 5, 6), lambda u: 6 * u, role="side")},
@@ -162,7 +183,6 @@ OPERATIONS = [
                 "fused",
                 {"specgram": positive(2, 17, 3)},
                 {"n_fft": 32, "n_iter": 2},
-                kernels=CPU_AND_CUDA,
                 is_large=True,
             ),
         ],
@@ -170,6 +190,7 @@ OPERATIONS = [
         keeps_dtype=True,
         tolerance=1e-4,  # each iteration magnifies rounding
         at_zero="Zero; zero gradient",
+        kernels=["istft", "griffin_lim"],
     ),
     Operation(
         "functional.griffinlim",
@@ -192,6 +213,8 @@ OPERATIONS = [
             Refusal({"specgram": torch.ones(5)}, ValueError, r"\(..., freq, time\), but got \[5\]"),
         ],
         at_zero="Linear",
+        streams=True,
+        exports=True,
     ),
     Operation(
         "transforms.MelSpectrogram",
@@ -207,11 +230,13 @@ OPERATIONS = [
                 "fused",
                 {"waveform": noise(2, 1, 25)},
                 {"n_fft": 32, "hop_length": 9, "n_mels": 4, "power": 1.0, "normalized": True},
-                kernels=CPU_AND_CUDA,
             ),
         ],
         [*BAD_SIZES, *BAD_WAVEFORMS, *BAD_BANKS, Refusal({"power": None}, TypeError, "power must be a real number")],
         at_zero="Zero; zero gradient",
+        kernels=["bands"],
+        streams=True,
+        exports=True,
     ),
     Operation(
         "functional.melscale_fbanks",
@@ -221,7 +246,7 @@ OPERATIONS = [
     Operation(
         "transforms.AmplitudeToDB",
         [
-            Case("power", LEVELS),
+            Case("power", LEVELS, streams=True),
             Case("top_db", LEVELS, {"stype": "magnitude", "top_db": 30}),
             Case("shared peak", BATCH_OF_LEVELS, {"top_db": 15.0}, pools_batch=True),
             Case("per item", BATCH_OF_LEVELS, {"top_db": 15.0, "per_item": True}, has_oracle=False),
@@ -229,6 +254,7 @@ OPERATIONS = [
         ],
         [*BAD_DECIBELS, Refusal({"stype": "energy"}, ValueError, "stype must be one of .*power.*, but got 'energy'")],
         at_zero="The floor; zero gradient",
+        exports=True,
     ),
     Operation(
         "functional.amplitude_to_DB",

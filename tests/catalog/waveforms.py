@@ -3,7 +3,7 @@
 import torch
 
 from tests.catalog.features import NO_RATE, PCM
-from tests.catalog.record import Case, Input, Operation, Refusal, fused, lengths, noise
+from tests.catalog.record import Case, Input, Operation, Refusal, lengths, noise
 
 WAVEFORM = {"waveform": noise(2, 2, 13)}
 SAMPLES = {"x": Input((2, 9), lambda u: 2 * u - 1)}
@@ -49,13 +49,14 @@ def _encoding(name):
         ],
         BAD_ENCODINGS,
         at_zero="The middle code; with `straight_through`, the compander's slope",
+        streams=True,
     )
 
 
 def _decoding(name):
     options = {"quantization_channels": 256}
     cases = [Case("floating", UNROUNDED_CODES, options), Case("integer", CODES, options, discrete=True)]
-    return Operation(name, cases, BAD_DECODINGS, at_zero="The true slope", keeps_dtype=True)
+    return Operation(name, cases, BAD_DECODINGS, at_zero="The true slope", keeps_dtype=True, streams=True)
 
 
 def _vad(name):
@@ -66,32 +67,33 @@ def _vad(name):
 OPERATIONS = [
     Operation(
         "transforms.Resample",
-        fused(
-            [
-                Case("down", WAVEFORM, {"orig_freq": 12000, "new_freq": 8000}),
-                Case("up", WAVEFORM, {"orig_freq": 2, "new_freq": 5, "beta": 8.0} | KAISER),
-                Case("many phases", WAVEFORM, {"orig_freq": 48000, "new_freq": 44100}),
-                Case("high", WAVEFORM, {"orig_freq": 2, "new_freq": 1, "quality": "high"}, has_oracle=False),
-                Case("padded", WAVEFORM | lengths(13, 6), {"orig_freq": 3, "new_freq": 2}, least_length=0),
-            ]
-        ),
+        [
+            Case("down", WAVEFORM, {"orig_freq": 12000, "new_freq": 8000}),
+            Case("up", WAVEFORM, {"orig_freq": 2, "new_freq": 5, "beta": 8.0} | KAISER),
+            Case("many phases", WAVEFORM, {"orig_freq": 48000, "new_freq": 44100}),
+            Case("high", WAVEFORM, {"orig_freq": 2, "new_freq": 1, "quality": "high"}, has_oracle=False),
+            Case("padded", WAVEFORM | lengths(13, 6), {"orig_freq": 3, "new_freq": 2}, least_length=0),
+        ],
         BAD_RATES,
         at_zero="Linear",
         keeps_dtype=True,
+        kernels=["resample"],
+        streams=True,
+        exports=True,
     ),
     Operation(
         "functional.resample",
-        fused(
-            [
-                Case("kaiser", WAVEFORM, {"orig_freq": 16000, "new_freq": 6000} | KAISER),
-                Case("coprime", WAVEFORM, {"orig_freq": 1009, "new_freq": 701, "lowpass_filter_width": 2}),
-            ]
-        ),
+        [
+            Case("kaiser", WAVEFORM, {"orig_freq": 16000, "new_freq": 6000} | KAISER),
+            Case("coprime", WAVEFORM, {"orig_freq": 1009, "new_freq": 701, "lowpass_filter_width": 2}),
+        ],
         BAD_RATES,
         at_zero="Linear",
         keeps_dtype=True,
         oracle_error=2e-7,
         tolerance=5e-5,  # torchaudio's function designs its kernel in float32
+        kernels=["resample"],
+        exports=True,
     ),
     *map(_encoding, ("transforms.MuLawEncoding", "functional.mu_law_encoding")),
     *map(_decoding, ("transforms.MuLawDecoding", "functional.mu_law_decoding")),
@@ -126,6 +128,7 @@ OPERATIONS = [
         ],
         at_zero="Linear; clipped samples get no gradient",
         keeps_dtype=True,
+        streams=True,
     ),
     Operation(
         "functional.gain",

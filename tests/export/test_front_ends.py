@@ -1,4 +1,4 @@
-"""Exported graphs give what eager mode does, at other batch sizes and lengths than their example's."""
+"""Exported graphs give what eager mode does at real sizes, with unusual settings, and in chains."""
 
 from typing import NamedTuple
 
@@ -12,6 +12,8 @@ from sonograd import transforms as T
 from sonograd.compliance import kaldi, tts
 from tests.export.exporters import Calling, by_dynamo, by_export, by_strict_export, by_tracing, count_onnx_steps
 from tests.measures import assert_near
+
+pytestmark = pytest.mark.slow
 
 FEW = {"n_mels": 40}
 

@@ -23,6 +23,7 @@ def test_a_recurrence_refuses_a_dynamic_length(name, exporter):
         exporter(LOOPS[name], (torch.randn(2, 400000),))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("exporter", [by_export, by_dynamo])
 @pytest.mark.parametrize("name", ["de-emphasis", "biquad"])
 def test_and_takes_a_fixed_one_at_any_batch_size(name, exporter):
@@ -49,6 +50,7 @@ def test_a_long_loop_is_not_unrolled(call, shape):
         torch.export.export(Calling(None, lambda _, x: call(x)), (torch.randn(shape),))
 
 
+@pytest.mark.slow
 def test_a_convolution_needs_a_kernel_of_a_fixed_length():
     kernel = torch.randn(1, 50)
     module, x = Calling(None, lambda _, x: F.convolve(x, kernel)), torch.randn(3, 20)

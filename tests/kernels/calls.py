@@ -1,4 +1,4 @@
-"""A call for each kernel that every device has. Each treats the rows of ``(row, time)`` apart."""
+"""Calls on the kernels that take an input of any size. Each treats the rows of ``(row, time)`` apart."""
 
 import torch
 
@@ -32,6 +32,7 @@ CALLS = {
     "mel": lambda device: T.MelSpectrogram(n_fft=64, hop_length=50, n_mels=4).to(device),
     "Kaldi": lambda device: lambda x: T.KaldiFbank(frame_length=4.0, num_mel_bins=4)(x[:, None]),
     "Griffin-Lim": _griffin_lim,
+    "STFT": lambda device: T.Spectrogram(64, hop_length=50, power=None).to(device),
     "second order": _filter(2),
     "fifth order": _filter(5),
     "resampling": lambda device: T.Resample(3, 2).to(device),

@@ -39,6 +39,7 @@ OTHERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CALLS | OTHERS)
 def test_a_kernel_twice_in_a_graph(name, device):
     call = (CALLS | OTHERS)[name](device)

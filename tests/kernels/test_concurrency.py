@@ -8,7 +8,7 @@ import torch
 from torch.utils.data import DataLoader
 
 import sonograd
-from sonograd._kernels.cpu import threads
+from sonograd._runtime.cpu import threads
 from tests.kernels.moments import fused, resolution
 from tests.measures import run_python, torch_threads
 
@@ -67,6 +67,7 @@ def work_before_and_after_a_fork():
     return all(all(map(torch.equal, got, expected)) for got, expected in zip(loader, want, strict=True))
 
 
+@pytest.mark.slow
 def test_workers_forked_after_the_threads_have_started():
     # Once a process has seen a GPU, or even the fake one of torch.export, its forks may not call backward.
     script = "from tests.kernels.test_concurrency import *;" + "threads._openmp = lambda: None;" * (

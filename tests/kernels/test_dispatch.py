@@ -8,7 +8,7 @@ import torch
 from torch.utils.checkpoint import checkpoint
 
 import sonograd
-from sonograd._kernels import dispatch
+from sonograd._runtime import backend as dispatch
 from sonograd.losses import STFTLoss
 from tests.measures import Recorder, assert_near, run_python
 
@@ -38,11 +38,12 @@ def test_size_and_backend_decide(backend, small, large):
     ("call", "least"),
     [
         (lambda n: sonograd.functional.deemphasis(torch.ones(n)), 1024),
-        (lambda n: sonograd.transforms.MelSpectrogram(n_mels=40)(torch.ones(n)), 32768),
-        (lambda n: sonograd.transforms.GriffinLim(64, n_iter=n)(torch.ones(33, 33)), 8),
-        (lambda n: sonograd.functional.resample(torch.ones(n), 3, 2), 8192),
+        (lambda n: sonograd.transforms.MelSpectrogram(n_mels=40)(torch.ones(n)), 32600),
+        (lambda n: STFTLoss()(torch.ones(n), torch.ones(n)), 7936),
+        (lambda n: sonograd.transforms.GriffinLim(64, n_iter=n)(torch.ones(33, 32)), 8),
+        (lambda n: sonograd.functional.resample(torch.ones(n), 3, 2), 4096),
     ],
-    ids=["filter", "mel", "Griffin-Lim", "resampling"],
+    ids=["filter", "mel", "loss", "Griffin-Lim", "resampling"],
 )
 def test_each_kernel_starts_where_the_manual_says(call, least):
     for size in (least - 1, least):
@@ -55,7 +56,7 @@ def test_what_no_kernel_supports_takes_the_reference():
     with sonograd.backend("kernel"):
         assert _is_fused(SMALL, torch.bfloat16)
         assert not _is_fused(SMALL, torch.float64)
-        assert not any(_is_fused(SMALL, fft_size=size, win_length=16) for size in (16, 448, 683, 8192))
+        assert not any(_is_fused(SMALL, fft_size=size, win_length=16) for size in (17, 448, 683, 8192))
 
 
 def test_blocks_nest_and_survive_errors():
@@ -105,6 +106,7 @@ def test_compiled_code_follows_the_backend():
     assert traced == [1, 0]
 
 
+@pytest.mark.torchscript
 def test_exported_and_traced_graphs_are_plain_pytorch():
     loss, example, other = STFTLoss(), tuple(torch.randn(LARGE)), torch.randn(LARGE)
     for strict in (False, True):
@@ -117,7 +119,7 @@ def test_exported_and_traced_graphs_are_plain_pytorch():
 
 
 def test_without_pytorchs_private_names_the_reference_serves(monkeypatch):
-    monkeypatch.setattr(dispatch, "_CAN_SEE_TRANSFORMS", False)
+    monkeypatch.setattr("sonograd._core.modes._CAN_SEE_TRANSFORMS", False)
     assert not _is_fused(LARGE)
 
 
@@ -146,10 +148,11 @@ def test_import_and_small_calls_load_nothing_heavy():
     assert not [name for name in result.stdout.split() if name.startswith(heavy)]
 
 
+@pytest.mark.slow
 def test_numba_with_narrow_vectors_and_nowhere_to_cache():
     script = (
         "from numba.core import caching; caching.CacheImpl._locator_classes = [];"
-        "import torch; from sonograd._kernels.cpu.simd import LANES; from tests.kernels.moments import *;"
+        "import torch; from sonograd._runtime.cpu.simd import LANES; from tests.kernels.moments import *;"
         "assert_matches_reference(*torch.randn(2, 3, 999), [resolution(n, 37, n - 5) for n in (32, 120, 1024)]);"
         "print(LANES)"
     )

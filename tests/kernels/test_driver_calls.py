@@ -11,18 +11,19 @@ from tests.measures import run_python
 SCRIPT = """
 from types import SimpleNamespace
 import torch
-from sonograd._kernels.cuda.launch import program
-from sonograd._kernels.cuda.source import fft_unit
+from sonograd._runtime.cuda.launch import program
+from sonograd._runtime.cuda.source import fft_unit
 
 torch.cuda.get_device_capability = lambda device: (9, 0)
 torch.cuda.current_stream = lambda device: SimpleNamespace(cuda_stream=300 + device.index)
 for n_blocks in (70000, 0):
-    loaded = program(fft_unit("stft_loss", 400), torch.device("cuda", 1))
+    loaded = program(fft_unit("griffin_lim", 400), torch.device("cuda", 1))
     loaded.launch("forward_kernel", n_blocks, torch.ones(1), 2**40, 0.5, (6, -7))
 """
 LAUNCH = "launch 201, grid {} 1 1, block 125 1 1, shared 0, stream 301, extra 0, arguments 1 1099511627776 0.5 -7"
 
 
+@pytest.mark.slow
 def test_load_launch_and_failure(tmp_path):
     pytest.importorskip("cuda.bindings")
     if shutil.which("g++") is None:

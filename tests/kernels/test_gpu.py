@@ -5,7 +5,7 @@ import torch
 
 import sonograd
 from sonograd.losses import MultiResolutionSTFTLoss
-from tests.kernels.calls import CALLS, step
+from tests.kernels.calls import step
 from tests.kernels.moments import assert_matches_reference, resolution
 
 pytestmark = pytest.mark.gpu
@@ -15,22 +15,6 @@ pytestmark = pytest.mark.gpu
 def _kernel():
     with sonograd.backend("kernel"):
         yield
-
-
-@pytest.mark.parametrize("name", CALLS)
-def test_a_side_stream_and_a_graph_give_the_same_bits(name):
-    call, x = CALLS[name]("cuda"), torch.randn(16, 44100, device="cuda")
-    want = step(call, x)
-    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-    stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):
-        on_stream = step(call, x)
-    torch.cuda.synchronize()
-    with torch.cuda.graph(graph):
-        replayed = step(call, x)
-    graph.replay()
-    assert all(map(torch.equal, on_stream, want))
-    assert all(map(torch.equal, replayed, want))
 
 
 def test_peak_memory_is_the_gradient_and_little_else():

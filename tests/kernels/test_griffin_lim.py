@@ -28,7 +28,7 @@ def _inputs(n_rows, n_fft, n_frames, win_length, device="cpu"):
 def _assert_matches(tensors, *settings):
     with Recorder() as recorder:
         got = _run(*tensors, *settings)
-    assert recorder.kernels == {"projection_forward", "projection_backward"}
+    assert recorder.kernels == {"istft_forward", "istft_backward", "griffin_lim_forward", "griffin_lim_backward"}
     for a, b, tolerance in zip(got, _run(*(x.double() for x in tensors), *settings), (2e-5, 2e-3, 2e-3), strict=True):
         assert_near(a, b, tolerance)
 
@@ -54,6 +54,7 @@ def test_very_quiet_input_keeps_its_phases(route):
     )
 
 
+@pytest.mark.slow
 def test_neither_threads_nor_their_order_change_a_bit():
     tensors, on_cpu, on_host = _inputs(3, 400, 101, 399), [], []
     for n_threads, downwards in ((1, False), (5, True)):
@@ -70,6 +71,6 @@ def test_the_iterations_before_grad_iterations_are_fused_too(route):
     power = 1 + torch.rand(2, 17, 20).to(route)
     with Recorder() as recorder:
         got = step(module, power)
-    assert (recorder.names.count("projection_forward"), recorder.names.count("projection_backward")) == (4, 1)
+    assert (recorder.names.count("griffin_lim_forward"), recorder.names.count("griffin_lim_backward")) == (2, 1)
     for a, b in zip(got, step(module, power.double()), strict=True):
         assert_near(a, b, 1e-3)

@@ -6,7 +6,7 @@ import torch
 
 import sonograd
 from sonograd import functional as F
-from sonograd._kernels.iir import iir
+from sonograd.functional._filters import run_filter
 from tests.kernels.host import cuda_on_host
 from tests.measures import Recorder, assert_batched_backward, assert_near, saved_for_backward
 
@@ -16,7 +16,7 @@ st = hypothesis.strategies
 
 def _with_gradients(*inputs):
     leaves = [x.detach().requires_grad_() for x in inputs]
-    outputs = iir(*leaves)
+    outputs = run_filter(*leaves)
     weights = torch.randn(outputs.shape, generator=torch.Generator().manual_seed(0)).to(outputs)
     return outputs.detach(), *torch.autograd.grad(outputs, leaves, weights)
 
@@ -49,7 +49,7 @@ def test_any_shape_order_and_dtype(route, data):
 def test_a_fixed_filter_takes_a_batch_of_upstream_gradients(order, length):
     b, a = _filters(2, order)
     with sonograd.backend("kernel"):
-        assert_batched_backward(lambda signal: iir(signal, b, a), torch.randn(3, 2, length))
+        assert_batched_backward(lambda signal: run_filter(signal, b, a), torch.randn(3, 2, length))
 
 
 @pytest.mark.parametrize(
@@ -60,7 +60,7 @@ def test_a_fixed_filter_takes_a_batch_of_upstream_gradients(order, length):
 @pytest.mark.parametrize("n_rows", [1, 30])
 def test_a_state_that_lasts_through_every_part_and_tile(poles, n_rows, route, monkeypatch):
     scipy = pytest.importorskip("scipy.signal")
-    monkeypatch.setattr("sonograd._kernels.cuda.sharing._ENOUGH_BLOCKS", 150)  # rows then have parts of several tiles
+    monkeypatch.setattr("sonograd._runtime.cuda.sharing._ENOUGH_BLOCKS", 150)  # rows then have parts of several tiles
     x = torch.randn(n_rows, 280000 if n_rows == 1 else 23000, dtype=torch.float64)
     b, a = np.array([1.0, 0.5, 0.25]), np.poly(poles).real
     got = F.lfilter(x.to(route), torch.tensor(a, device=route), torch.tensor(b, device=route), clamp=False)
@@ -71,7 +71,7 @@ def test_a_state_that_lasts_through_every_part_and_tile(poles, n_rows, route, mo
 def test_a_nan_reaches_what_follows_it_and_nothing_else(order, route):
     signal = torch.randn(2, 1, 7000)
     signal[1, 0, 3001] = torch.nan
-    outputs = iir(*(x.to(route) for x in (signal, *_filters(1, order))))
+    outputs = run_filter(*(x.to(route) for x in (signal, *_filters(1, order))))
     assert torch.equal(outputs.isnan().cpu(), signal.isnan().cumsum(-1) > 0)
 
 
@@ -82,7 +82,7 @@ def test_a_fixed_filter_keeps_no_waveform(order, route):
     def derivatives():
         signal = leaf.clone()
         with saved_for_backward() as sizes:
-            outputs = iir(signal, b, a)
+            outputs = run_filter(signal, b, a)
         loss = signal.add_(outputs.mul_(2)).square().sum()
         (first,) = torch.autograd.grad(loss, leaf, retain_graph=True)
         (again,) = torch.autograd.grad(loss, leaf, create_graph=True)
@@ -96,6 +96,7 @@ def test_a_fixed_filter_keeps_no_waveform(order, route):
 
 
 @pytest.mark.parametrize("order", [2, 5])
+@pytest.mark.slow
 def test_the_order_of_threads_changes_no_bit(order):
     inputs, results = (torch.randn(2, 2, 7000), *_filters(2, order)), []
     for downwards in (False, True):

@@ -20,6 +20,7 @@ def _kernel():
         yield
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CALLS)
 def test_many_rows(name, device):
     call, x = CALLS[name](device), torch.randn(70000, 100, device=device)
@@ -38,6 +39,7 @@ def _silence_then_noise():
     return x
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "n_blocks"), [("mel", 40), ("second order", 1), ("resampling", 40)])
 def test_the_last_blocks_of_a_huge_batch_on_the_host(name, n_blocks):
     call, x = CALLS[name]("cpu"), _silence_then_noise()

@@ -1,22 +1,42 @@
 """The CUDA source compiles for real GPUs, which takes none."""
 
+from importlib import import_module
 from itertools import cycle
 
 import pytest
+import torch
 
-from sonograd._kernels.cuda.source import fft_unit
+from sonograd._runtime.fused import OPERATIONS
 
-nvrtc = pytest.importorskip("sonograd._kernels.cuda.compile")
-bands, iir, resample = (pytest.importorskip(f"sonograd._kernels.{name}.cuda") for name in ("bands", "iir", "resample"))
+nvrtc = pytest.importorskip("sonograd._runtime.cuda.compile")
 
-UNITS = {
-    f"{name} {n_fft}": bands.unit(n_fft, False) if name == "bands" else fft_unit(name, n_fft)
-    for name in ("stft_loss", "bands", "griffin_lim")
-    for n_fft in (32, 400, 1024, 1920, 4096)
+
+def _unit(name, *variant, dtype=torch.float32):
+    return import_module(f"sonograd._ops.{name}.cuda").units(dtype, *variant)[0]
+
+
+#: That of each operation's own sample, and then other sizes and variants.
+SAMPLES = {
+    name: _unit(name, *each.job(*each.sample(torch.zeros(2, 4000))).variant)
+    for name, each in OPERATIONS.items()
+    if "cuda" in each.devices
 }
-UNITS |= {f"iir {n_bytes} {order}": iir.unit(n_bytes, order) for n_bytes, order in ((4, 2), (8, 2), (4, 3), (8, 32))}
-UNITS |= {f"cleaned bands {n_fft}": bands.unit(n_fft, True) for n_fft in (512, 400)}
-UNITS |= {"resample": resample.unit()}
+UNITS = SAMPLES | {
+    f"{name} {n_fft} {traits}": _unit(name, n_fft, *traits)
+    for name, traits in (
+        ("stft_loss", [0]),
+        ("stft_loss", [1]),
+        ("bands", [1, 0, 0]),
+        ("griffin_lim", []),
+        ("stft", []),
+    )
+    for n_fft in (4, 32, 400, 1024, 1920, 4096)
+}
+UNITS |= {
+    f"iir {order}": _unit("iir", order, dtype=dtype)
+    for order, dtype in ((2, torch.float64), (3, torch.float32), (32, torch.float64))
+}
+UNITS |= {f"cleaned bands {n_fft}": _unit("bands", n_fft, int(n_fft == 512), 1, 1) for n_fft in (512, 400)}
 TINY = 'extern "C" __global__ void tiny_kernel(float* x) { *x = 1; }'
 
 
@@ -25,6 +45,7 @@ def _empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "capability"), list(zip(UNITS, cycle([80, 90]), strict=False)))
 def test_machine_code(name, capability):
     image = nvrtc.compile_image(UNITS[name].text, capability)
@@ -32,7 +53,7 @@ def test_machine_code(name, capability):
     assert {kernel.encode() in image for kernel in UNITS[name].kernel_names()} == {True}
 
 
-@pytest.mark.parametrize("name", ["stft_loss 32", "bands 32", "griffin_lim 32", "iir 4 2", "resample"])
+@pytest.mark.parametrize("name", SAMPLES)
 def test_a_future_gpu_gets_ptx_without_atomics(name):
     ptx = nvrtc.compile_image(UNITS[name].text, 990)
     assert ptx.endswith(b"\0")

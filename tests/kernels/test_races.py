@@ -6,12 +6,12 @@ import torch
 import sonograd
 from sonograd import functional as F
 from sonograd import transforms as T
-from sonograd._kernels.cuda.source import Unit
+from sonograd._runtime.cuda.source import Unit
 from tests.kernels.calls import CALLS, step
 from tests.kernels.host import cuda_on_host
 from tests.measures import Recorder
 
-launch = pytest.importorskip("sonograd._kernels.cuda.launch")
+launch = pytest.importorskip("sonograd._runtime.cuda.launch")
 
 
 def _trained_filter(x):
@@ -24,15 +24,18 @@ OTHERS = {
     "mel of 400": lambda device: lambda x: T.MelSpectrogram(n_mels=40)(x, torch.tensor([4000, 150])),
     "mel of 1024": lambda device: T.MelSpectrogram(n_fft=1024, n_mels=80, power=1.0),
     "trained filter": lambda device: _trained_filter,
+    "mel loss": lambda device: lambda x: sonograd.presets.dac_mel_loss(8000, [32, 512], [5, 40])(x, x.flip(0)),
+    "inverse": lambda device: lambda x: T.InverseSpectrogram(400)(T.Spectrogram(power=None)(x)),
     "real rates": lambda device: T.Resample(44100, 16000),
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CALLS | OTHERS)
 def test_forward_and_backward(name):
     with sonograd.backend("kernel"), cuda_on_host(watched=True), Recorder() as recorder:
         step((CALLS | OTHERS)[name]("cpu"), torch.randn(2, 4500))
-    assert len(recorder.kernels) == 2
+    assert {name.rpartition("_")[2] for name in recorder.kernels} == {"forward", "backward"}
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,7 @@ import pytest
 import torch
 
 import sonograd
-from sonograd._kernels.resample import interpolate
-from sonograd._kernels.resample.reference import interpolate_reference
+from sonograd._ops.resample import interpolate
 from sonograd.transforms import Resample
 from tests.kernels.host import cuda_on_host
 from tests.measures import Recorder, assert_batched_backward, assert_near, torch_threads
@@ -25,7 +24,8 @@ def _assert_matches(signal, kernel, n_in):
     with Recorder() as recorder:
         got = _with_gradient(interpolate, signal, kernel.to(signal.device), *sizes)
     assert recorder.kernels == {"resample_forward", "resample_backward"}
-    want = _with_gradient(interpolate_reference, signal.double().cpu(), kernel.double(), *sizes)
+    with sonograd.backend("reference"):
+        want = _with_gradient(interpolate, signal.double().cpu(), kernel.double(), *sizes)
     n_terms = kernel.shape[1] * max(len(kernel) / n_in, 1)  # of the longer sum, whose roundings add up like noise
     for a, b in zip(got, want, strict=True):
         assert_near(a, b, 2**-23 * (4 + n_terms**0.5))
@@ -54,6 +54,7 @@ def test_real_rates(rates, shape, route):
     _assert_matches(torch.randn(shape).to(route), module.kernel, rates[0] // module.gcd)
 
 
+@pytest.mark.slow
 def test_neither_threads_nor_their_order_nor_neighbours_change_a_bit():
     module, signal, on_cpu, on_host = Resample(44100, 16000), torch.randn(5, 30001), [], []
     with sonograd.backend("kernel"):

@@ -4,11 +4,12 @@ import pytest
 import torch
 
 import sonograd
-from sonograd._kernels.fft_plan import SIZES
+from sonograd._ops.bands import Level
+from sonograd._runtime.fft_plan import SIZES
 from sonograd.losses import MultiResolutionSTFTLoss, STFTLoss
 from tests.kernels.host import cuda_on_host
 from tests.kernels.moments import assert_matches_reference, exact, fused, resolution
-from tests.measures import assert_near, error, saved_for_backward, torch_threads
+from tests.measures import Recorder, assert_near, error, saved_for_backward, torch_threads
 
 
 def _pair(*shape, device="cpu"):
@@ -23,7 +24,7 @@ def _loss_and_gradient(loss, estimate, target):
 
 def test_the_sizes_are_the_even_ones_with_small_factors():
     smooth = {2**a * 3**b * 5**c for a in range(1, 13) for b in range(8) for c in range(6)}
-    assert {n for n in smooth if 32 <= n <= 4096} == SIZES
+    assert {n for n in smooth if 4 <= n <= 4096} == SIZES
 
 
 @pytest.mark.parametrize("n_fft", sorted(SIZES))
@@ -61,7 +62,7 @@ def test_default_loss_is_as_accurate_as_float32_allows(level, route):
 def test_a_constant_spectrum_does_not_drift(route):
     estimate, silence = torch.zeros(2, 1, 9000, device=route)
     estimate[:, ::4096] = 1 / 3
-    resolutions = [resolution(4096, 2048, 4096, route)._replace(power_floor=1e-8)]
+    resolutions = [resolution(4096, 2048, 4096, route)._replace(level=Level(1.0, 1e-8))]
     got, want = fused(estimate, silence, resolutions)[0], exact(estimate, silence, resolutions)[0]
     torch.testing.assert_close(got.double(), want, rtol=1e-6, atol=0)
 
@@ -81,7 +82,7 @@ def test_a_bad_sample_spoils_its_own_row_only(value, side, route):
     clean = fused(*signals, resolutions)
     signals[side][1, -1] = value
     result, *gradients = fused(*signals, resolutions)
-    assert not result[0, 1, [0, 2, 3]].isfinite().any()
+    assert not result[0, 1].isfinite().any()
     assert all(gradient[1, -1].isnan() for gradient in gradients)
     assert all(torch.equal(a[..., ::2, :], b[..., ::2, :]) for a, b in zip([result, *gradients], clean, strict=True))
 
@@ -89,8 +90,9 @@ def test_a_bad_sample_spoils_its_own_row_only(value, side, route):
 def test_little_more_than_the_inputs_is_saved(route):
     estimate, target = _pair(2, 8192, device=route)
     with saved_for_backward() as sizes:
-        MultiResolutionSTFTLoss()(estimate.requires_grad_(), target)
-    assert 2 * estimate.nbytes <= sum(sizes) < 2.01 * estimate.nbytes
+        (loss := MultiResolutionSTFTLoss())(estimate.requires_grad_(), target)
+    windows = sum(window.nbytes for window in loss.buffers())
+    assert 2 * estimate.nbytes <= sum(sizes) - windows < 2.01 * estimate.nbytes
 
 
 def test_a_window_of_any_strides(route):
@@ -108,6 +110,7 @@ def test_the_number_of_threads_changes_no_bit(shape):
     assert all(all(map(torch.equal, results[0], other)) for other in results[1:])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_fft", [32, 50, 400, 1024, 1920, 4096])
 def test_the_order_of_cuda_threads_changes_no_bit(n_fft):
     signals, resolutions = _pair(2, 3 * n_fft), [resolution(n_fft, n_fft // 5, n_fft - 3)]
@@ -118,14 +121,16 @@ def test_the_order_of_cuda_threads_changes_no_bit(n_fft):
     assert all(map(torch.equal, *results))
 
 
+@pytest.mark.slow
 def test_cuda_blocks_that_take_many_turns(monkeypatch):
     """Only a very large input gives a block much to do, unless few blocks count as enough."""
     signals, resolutions = _pair(2, 9001), [resolution(512, 50, 240), resolution(32, 5, 32)]
     with sonograd.backend("kernel"), cuda_on_host(downwards=True):
-        monkeypatch.setattr("sonograd._kernels.cuda.sharing._ENOUGH_BLOCKS", 1)
+        monkeypatch.setattr("sonograd._runtime.cuda.sharing._ENOUGH_BLOCKS", 1)
         assert_matches_reference(*signals, resolutions)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compiler", ["aot_eager", "inductor"])
 def test_compiled_code_calls_the_kernel_at_any_length(compiler, device):
     loss = STFTLoss(64, 16, 64).to(device)
@@ -146,12 +151,25 @@ def test_compiled_code_calls_the_kernel_at_any_length(compiler, device):
         assert compiled(same, same) == 0
 
 
-def test_the_operators_are_registered_soundly(device):
-    estimate, target = _pair(2, 99, device=device)
-    fields, ops = ([32], [8], [torch.ones(32, device=device)], [1e-8], [False], [1e-30], [0.0]), torch.ops.sonograd
-    upstream = torch.ones(1, 2, 4, device=device)
-    for operator, arguments in (
-        (ops.stft_loss_forward, (estimate, target, None)),
-        (ops.stft_loss_backward, (upstream, estimate, target, True, torch.tensor([99, 5], device=device))),
-    ):
-        assert set(torch.library.opcheck(operator, (*arguments, *fields)).values()) == {"SUCCESS"}
+def _recorded(loss):
+    estimate, target = _pair(2, 1, 16000)
+    with Recorder() as recorder:
+        loss(estimate.requires_grad_(), target).backward()
+    return recorder
+
+
+def test_a_loss_finishes_inside_its_operator():
+    assert _recorded(MultiResolutionSTFTLoss()).n_launches <= 15
+    assert _recorded(sonograd.presets.dac_mel_loss(44100)).n_launches <= 25
+
+
+def test_a_weighting_runs_once_unless_a_filter_was_changed():
+    def build(count):
+        return MultiResolutionSTFTLoss(
+            *([size] * count for size in (64, 16, 64)), sample_rate=8000, perceptual_weighting=True
+        )
+
+    assert sum("mm" in name for name in _recorded(build(7)).names) == 3  # both signals, and one gradient
+    loss, signals = build(3), _pair(2, 900)
+    loss.stft_losses[1].prefilter.fir.weight.data[..., 50] += 1
+    assert_near(loss(*signals), torch.stack([each(*signals) for each in loss.stft_losses]).mean(), 1e-6)

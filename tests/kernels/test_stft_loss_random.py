@@ -3,7 +3,9 @@
 import pytest
 import torch
 
-from sonograd._kernels.fft_plan import SIZES
+from sonograd._core.framing import choose_framing, least_length
+from sonograd._ops.stft_loss import Pooling
+from sonograd._runtime.fft_plan import SIZES
 from tests.kernels.moments import assert_matches_reference, exact, fused, resolution
 
 hypothesis = pytest.importorskip("hypothesis")
@@ -28,7 +30,7 @@ def _signals(draw, device):
 
 @st.composite
 def _resolutions(draw, device):
-    n_fft = draw(st.sampled_from(sorted(size for size in SIZES if size <= 512)))
+    n_fft = draw(st.sampled_from(sorted(size for size in SIZES if 32 <= size <= 512)))
     hop_length, win_length = draw(st.integers(n_fft // 16, 2 * n_fft)), draw(st.integers(1, n_fft))
     return resolution(n_fft, hop_length, win_length, device, squared=draw(st.booleans()))
 
@@ -55,8 +57,29 @@ def test_rows_of_their_own_lengths(route, data):
 def test_a_nan_reaches_the_same_moments(route, data):
     settings = data.draw(_resolutions(route))
     # The reference also spreads a NaN that only the zeros around a window meet, so every sample must be under one.
-    resolutions = [settings._replace(window=torch.ones(settings.n_fft, device=route))]
+    resolutions = [settings._replace(window=torch.ones(settings.framing.size, device=route))]
     signals = [signal.clone() for signal in data.draw(_signals(route))]
     spoilt = signals[data.draw(st.integers(0, 1))]
     spoilt[tuple(data.draw(st.integers(0, size - 1)) for size in spoilt.shape)] = torch.nan
     assert torch.equal(fused(*signals, resolutions)[0].isnan(), exact(*signals, resolutions)[0].isnan())
+
+
+@hypothesis.given(data=st.data())
+@hypothesis.settings(max_examples=80)
+def test_any_bands_edges_and_pooling(route, data):
+    resolutions = []
+    for n_fft in data.draw(st.lists(st.sampled_from([8, 50]), min_size=1, max_size=2)):
+        hop, padding = data.draw(st.integers(1, n_fft)), data.draw(st.sampled_from([None, "same", "same_ceil"]))
+        plain = resolution(n_fft, hop, data.draw(st.integers(4, n_fft)), route, data.draw(st.booleans()))
+        bank = torch.rand(n_fft // 2 + 1, data.draw(st.integers(1, n_fft))).sub(0.5).relu().to(route)
+        level = plain.level._replace(power=data.draw(st.sampled_from([1.0, 2.0])))
+        framing = choose_framing(n_fft, hop, True, "reflect", padding)
+        resolutions.append(plain._replace(bank=data.draw(st.sampled_from([bank, None])), framing=framing, level=level))
+    group, least = data.draw(st.integers(1, 3)), max(1, *(least_length(each.framing) for each in resolutions))
+    lengths = torch.tensor(data.draw(st.lists(st.integers(least, 300), min_size=1, max_size=3))).repeat_interleave(
+        group
+    )
+    pooling = Pooling(
+        data.draw(st.sampled_from([0.0, 2.0])), data.draw(st.sampled_from([0.0, 9.0])), group, data.draw(st.booleans())
+    )
+    assert_matches_reference(*torch.randn(2, len(lengths), 300).to(route), resolutions, lengths.to(route), pooling)

@@ -54,6 +54,7 @@ def test_power_iteration_agrees_with_torchaudio(n_iter):
 
 
 @SOLUTIONS
+@pytest.mark.torchscript
 def test_online_agrees_with_torchaudio_call_after_call(solution):
     oracle = pytest.importorskip("torchaudio").transforms
     ours, theirs = (library.MVDR(solution=solution, online=True) for library in (T, oracle))

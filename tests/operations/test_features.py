@@ -7,13 +7,14 @@ from unittest import mock
 import pytest
 import torch
 
+import sonograd
 from sonograd import functional, transforms
 from sonograd._core.framing import take
-from sonograd._kernels import pseudo_inverse
 from sonograd.testing import assert_grad
 from tests.measures import Recorder, assert_near
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rate", [0.7, 0.8, 0.9, 1.0, 1.3])
 @pytest.mark.parametrize("layout", [torch.clone, torch.view_as_real], ids=["complex", "pairs"])
 def test_stretching_white_noise_has_true_gradients(rate, layout, device):
@@ -82,9 +83,7 @@ def test_the_inverse_mel_solves_once_for_each_bank(wrap, device):
     call = wrap(module)
     with torch.inference_mode():
         first = module(bands)
-    with mock.patch.object(
-        pseudo_inverse, "pseudo_inverse_reference", wraps=pseudo_inverse.pseudo_inverse_reference
-    ) as solve:
+    with mock.patch.object(torch.linalg, "pinv", wraps=torch.linalg.pinv) as solve:
         module.fb.mul_(1)
         call(bands.requires_grad_()).sum().backward()
         assert solve.call_count == 0
@@ -149,10 +148,12 @@ def test_the_inverse_mel_follows_a_frozen_parameter_through_a_cast(device):
     assert_near(got, (torch.linalg.pinv(module.fb.cpu().T) @ bands).relu(), 1e-12)
 
 
+@pytest.mark.torchscript
 @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
 def test_a_traced_stretch_takes_other_lengths():
     module, bins = transforms.TimeStretch(fixed_rate=1.2), torch.randn(201, 90, dtype=torch.complex64)
-    assert torch.equal(torch.jit.trace(module, bins[:, :60])(bins), module(bins))
+    with sonograd.backend("reference"):
+        assert torch.equal(torch.jit.trace(module, bins[:, :60])(bins), module(bins))
 
 
 def test_a_long_first_window_costs_little_memory():

@@ -125,7 +125,7 @@ def test_alignment_does_not_step_frame_by_frame():
 def test_a_sentence_of_characters_takes_the_kernel():
     with sonograd.backend("auto"), Recorder() as recorder:
         F.forced_align(torch.randn(1, 170, 29), torch.randint(1, 29, (1, 40)))
-    assert recorder.kernels == {"align_forward"}
+    assert recorder.kernels == {"alignment_forward"}
 
 
 def test_alignment_marks_what_it_cannot_refuse():

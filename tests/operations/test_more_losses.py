@@ -26,6 +26,7 @@ def test_a_weighting_has_auralosss_taps(rate):
 @pytest.mark.parametrize(
     ("rate", "n_fft", "n_chroma"), [(16000, 1024, 12), (44100, 683, 24), (22050, 32, 7), (8000, 8, 36)]
 )
+@pytest.mark.slow  # librosa compiles its own kernels on import
 def test_chroma_is_librosas(rate, n_fft, n_chroma):
     want = librosa.filters.chroma(sr=rate, n_fft=n_fft, n_chroma=n_chroma, dtype=float)
     assert_near(losses.ChromaSTFTLoss(rate, n_fft, 4, n_fft, n_chroma=n_chroma).double().fb[0], want, 1e-12)

@@ -91,6 +91,7 @@ def test_pqmf_follows_its_formula_and_reconstructs():
     assert_near(pqmf.synthesis(bands)[..., 64:-64], x[..., 64:3936], 1e-3)
 
 
+@pytest.mark.torchscript
 def test_pqmf_synthesis_keeps_the_contract():
     pqmf, bands = transforms.PQMF(3, 8), torch.randn(2, 3, 4)
     assert_grad(pqmf.double().synthesis, bands)

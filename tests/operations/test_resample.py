@@ -90,6 +90,7 @@ def test_the_length_is_exact():
     assert resample(torch.zeros(180697), 44100, 16000).shape == (65560,)  # 65559.002, rounded up
 
 
+@pytest.mark.torchscript
 def test_equal_rates_change_nothing():
     waveform = torch.randn(9)
     assert Resample(8000, 8000.0)(waveform) is resample(waveform, 5, 5) is waveform

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from sonograd import functional, transforms
-from sonograd._core.scan import linear_recurrence
+from sonograd._core.convolution import linear_recurrence
 from sonograd.functional._voicing import Meter, _track_noise
 from sonograd.testing import assert_grad
 from tests.measures import Recorder, assert_near

@@ -137,6 +137,7 @@ def test_normalisation(center):
         {"trigger_level": 40.0},
     ],
 )
+@pytest.mark.slow
 def test_vad_returns_the_same_samples(seconds, options):
     waveform = torch.nn.functional.pad(speech()[:, 0].flip(0), (int(22050 * seconds), 0))
     assert torch.equal(*_both("Vad", waveform + 1e-3 * torch.randn_like(waveform), sample_rate=22050, **options))

@@ -1,11 +1,13 @@
 """The catalog is complete, and what it says of kernels is true."""
 
 from operator import attrgetter
-from pathlib import Path
+
+import pytest
 
 import sonograd
-from tests.catalog import OPERATIONS, for_cases
-from tests.catalog.table import page
+from sonograd._runtime.fused import OPERATIONS as FUSED
+from tests.catalog import CASES, OPERATIONS, for_cases
+from tests.catalog.table import TABLES, gradients, page
 from tests.measures import Recorder, assert_near
 
 
@@ -15,10 +17,17 @@ def test_every_export_has_a_record():
     assert sorted(operation.name for operation in OPERATIONS) == sorted(exports)
 
 
-def test_the_manuals_table_is_current():
+def test_every_kernel_has_a_record():
+    assert {name for case in CASES for name in case.kernels} == {name for name, each in FUSED.items() if each.devices}
+
+
+@pytest.mark.parametrize(
+    "table", [pytest.param(each, marks=pytest.mark.slow if each is gradients else ()) for each in TABLES]
+)
+def test_the_manuals_tables_are_current(table):
     assert all(operation.at_zero for operation in OPERATIONS if operation.cases[0].inputs)
-    path = Path(__file__).parents[2] / "docs" / "gradients.md"
-    assert path.read_text("utf-8") == page(), "run: python -m tests.catalog.table > docs/gradients.md"
+    path, text = page(table)
+    assert path.read_text("utf-8") == text, "run: python -m tests.catalog.table"
 
 
 @for_cases()
@@ -28,8 +37,10 @@ def test_kernels_run_where_promised_and_agree_with_the_reference(case, device):
         got = case.run_with_gradients(target, tensors)
     with sonograd.backend("reference"), Recorder() as plain:
         want = case.run_with_gradients(target, tensors)
-    passes = {"forward"} if "log_probs" in case.inputs else {"forward", "backward"}  # a path has no gradient
-    assert {name.rpartition("_")[2] for name in fused.kernels} == (passes if device.type in case.kernels else set())
+    names = case.kernels_on(device.type)
+    assert fused.kernels == {f"{name}_forward" for name in names} | {
+        f"{name}_backward" for name in names if FUSED[name].n_gradients
+    }
     assert not plain.kernels
     for a, b in zip(got, want, strict=True):
         assert_near(a, b, case.tolerance)

@@ -3,10 +3,10 @@
 import pytest
 import torch
 
-from tests.catalog import for_cases, has_tables
+from tests.catalog import each_operation, for_cases, has_tables
 from tests.measures import assert_near, error
 
-with_tables = for_cases(has_tables)
+with_tables = for_cases(has_tables, quick=each_operation)
 
 
 def _changed(table):
@@ -37,7 +37,7 @@ def test_a_checkpoint_is_assigned_to_a_module_on_meta(case, keep_tables):
     _assert_same_tables(module, case.build())
 
 
-@for_cases(has_tables, lambda case: not case.operation.inert)
+@for_cases(has_tables, lambda case: not case.operation.inert, quick=each_operation)
 @pytest.mark.parametrize("how", ["assigned", "copied", "loaded", "trained"])
 def test_a_changed_table_is_used_and_survives_casts(case, how, device):
     tensors = case.draw(device)

@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 import torch
 
-from tests.catalog import for_cases, has_gradient, has_tables, is_static
+from tests.catalog import each_operation, for_cases, has_gradient, has_tables, is_static
 from tests.measures import Recorder, assert_near
 
 OTHER_DEVICES = ["meta", pytest.param("cuda:0", marks=pytest.mark.gpu)]
@@ -16,7 +16,7 @@ def _must_move(recipe):
     return bool(recipe.shape) and recipe.role != "lengths"
 
 
-@for_cases(is_static)
+@for_cases(is_static, quick=each_operation)
 def test_everything_stays_on_the_device_of_the_input(case):
     target, tensors = case.build("meta"), case.draw("meta")
     with Recorder() as recorder:

@@ -3,11 +3,11 @@
 import pytest
 
 import sonograd
-from tests.catalog import for_cases, is_static
+from tests.catalog import each_kernel, for_cases, is_static
 from tests.measures import Recorder
 
 
-@for_cases(is_static)
+@for_cases(is_static, quick=each_kernel)
 @pytest.mark.parametrize("backend", ["kernel", "reference"])
 def test_growth_is_linear(case, backend, device):
     def measure(factor):
@@ -18,7 +18,7 @@ def test_growth_is_linear(case, backend, device):
 
     target = case.build(device)
     (few_operations, few_bytes), (operations, n_bytes) = measure(20), measure(200)
-    has_kernel = backend == "kernel" and device.type in case.kernels
+    has_kernel = backend == "kernel" and case.kernels_on(device.type)
     if case.operation.loops or (case.recurs and not has_kernel):  # n log n is allowed
         assert operations <= 10 * few_operations
         assert n_bytes <= 16 * few_bytes

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from tests.catalog import for_cases, is_static
+from tests.catalog import each_operation, for_cases, is_static
 from tests.measures import Recorder, assert_near
 
 #: Operations that add up floats in whatever order their threads arrive. The meta device takes a GPU's route.
@@ -19,7 +19,7 @@ def test_same_call_same_bits(case, device):
     assert all(map(torch.equal, case.run_with_gradients(target, tensors), case.run_with_gradients(target, tensors)))
 
 
-@for_cases(is_static)
+@for_cases(is_static, quick=each_operation)
 @pytest.mark.parametrize("kind", ATOMIC)
 def test_no_atomics(case, kind):
     target, tensors = case.build(kind), case.draw(kind)

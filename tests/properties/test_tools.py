@@ -8,13 +8,13 @@ import pytest
 import torch
 from torch import distributed, nn
 
-from tests.catalog import CASES, for_cases, has_gradient, is_static
+from tests.catalog import CASES, each_operation, for_cases, has_gradient, is_first, is_static, one
 from tests.catalog.record import weighting
 from tests.measures import assert_near
 
 
 def _is_scriptable(case):
-    return not case.operation.name.startswith(("presets.", "compliance.tts."))
+    return not (case.is_loss or case.is_python or case.operation.name.startswith(("presets.", "compliance.tts.")))
 
 
 @for_cases(has_gradient)
@@ -44,7 +44,7 @@ def test_vmap_of_grad(case, device):
         assert_near(got[name], torch.stack([gradient(item)[name] for item in items]), case.tolerance)
 
 
-@for_cases(is_static)
+@for_cases(is_static, quick=one)
 def test_compiles_as_one_graph(case, device):
     target, tensors = case.build(device), case.draw(device)
     torch.compiler.reset()
@@ -53,8 +53,11 @@ def test_compiles_as_one_graph(case, device):
         assert_near(a, b, case.tolerance)
 
 
+@pytest.mark.torchscript
 @pytest.mark.parametrize(
-    "case", [case for case in CASES if not case.is_loss and not case.is_python and _is_scriptable(case)], ids=str
+    "case",
+    [pytest.param(case, marks=() if is_first(case) else pytest.mark.slow) for case in CASES if _is_scriptable(case)],
+    ids=str,
 )
 def test_scripts_and_saves(case, device):
     target, tensors = case.build(device), case.draw(device)
@@ -66,7 +69,8 @@ def test_scripts_and_saves(case, device):
         assert_near(case.run(scripted, tensors), want, case.tolerance)
 
 
-@for_cases(is_static, lambda case: "length" not in case.options)
+@for_cases(is_static, lambda case: "length" not in case.options, quick=each_operation)
+@pytest.mark.torchscript
 @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
 def test_a_trace_serves_a_longer_clip(case, device):
     def call(*values):
@@ -78,7 +82,7 @@ def test_a_trace_serves_a_longer_clip(case, device):
     assert_near(traced(*longer.values()), want, case.tolerance)
 
 
-@for_cases(lambda case: case.is_module and not case.call_options, is_static)
+@for_cases(lambda case: case.is_module and not case.call_options, is_static, quick=one)
 def test_exports(case, device):
     module, example, tensors = case.build(device), case.draw(device, seed=1), case.draw(device)
     exported = torch.export.export(module, (), example).module()

@@ -11,15 +11,19 @@ def _mostly_silent(x):
     return x * (torch.arange(x.shape[-1], device=x.device) < x.shape[-1] // 4)
 
 
-QUIETENERS = {
-    "silence": torch.zeros_like,
-    "partly silent": _mostly_silent,
-    **{f"{level:g}": (lambda x, level=level: x * level) for level in (1e-10, 1e-15, 1e-20, 1e-24, 1e-40)},
-}
+def _scaled(level, *marks):
+    return pytest.param(lambda x: x * level, id=f"{level:g}", marks=marks)
+
+
+QUIETENERS = [
+    pytest.param(torch.zeros_like, id="silence"),
+    pytest.param(_mostly_silent, id="partly silent", marks=pytest.mark.slow),
+    *(_scaled(level, pytest.mark.slow) for level in (1e-10, 1e-15, 1e-20, 1e-24, 1e-40)),
+]
 
 
 @for_cases(lambda case: case.names("signal"))
-@pytest.mark.parametrize("quieten", QUIETENERS.values(), ids=QUIETENERS)
+@pytest.mark.parametrize("quieten", QUIETENERS)
 def test_quiet_input_stays_finite(case, quieten, device):
     target, signals = case.build(device), case.names("signal")
     for quiet in {tuple(signals), *((name,) for name in signals)}:

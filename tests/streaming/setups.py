@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch import nn
 
-from sonograd import presets
+from sonograd import presets, streaming
 from sonograd import transforms as T
 
 st = pytest.importorskip("hypothesis").strategies
@@ -188,6 +188,65 @@ def chain(draw):
 def stepwise(draw):
     companded = nn.Sequential(T.Vol(2.0), T.MuLawEncoding(straight_through=True), T.MuLawDecoding())
     return _pick(draw, Setup(companded), Setup(nn.Sequential()), Setup(T.InverseMelScale(9, 3), (3,)))
+
+
+def _convolution(draw):
+    size, dilation, padding = draw(st.integers(1, 5)), draw(st.integers(1, 3)), _pick(draw, "same", "valid", 0, 1, 2, 7)
+    stride, mode = 1 if padding == "same" else draw(st.integers(1, 4)), _pick(draw, "zeros", "reflect", "replicate")
+    return Setup(
+        nn.Conv1d(2, 2, size, stride, padding, dilation, _pick(draw, 1, 2), padding_mode=mode), rate=(stride, 1)
+    )
+
+
+def _transposed(draw):
+    size, stride, dilation = draw(st.integers(1, 8)), draw(st.integers(1, 4)), draw(st.integers(1, 2))
+    paddings = draw(st.integers(0, size)), draw(st.integers(0, stride - 1))
+    return Setup(nn.ConvTranspose1d(2, 2, size, stride, *paddings, dilation=dilation), rate=(1, stride))
+
+
+def _padding(draw):
+    sides = draw(st.integers(0, 5)), draw(st.integers(0, 5))
+    return Setup(_pick(draw, nn.ZeroPad1d, nn.ReflectionPad1d, nn.ReplicationPad1d)(sides))
+
+
+class Residual(nn.Module):
+    """A user's causal block."""
+
+    def __init__(self, size):
+        super().__init__()
+        self.size, self.conv = size, nn.Conv1d(2, 2, size)
+
+    def forward(self, x):
+        return x + self.conv(nn.functional.pad(x.tanh(), (self.size - 1, 0)))
+
+    def streaming_rule(self):
+        return streaming.frames(self.size, left=self.size - 1)
+
+
+class Smoother(nn.Module):
+    """A user's recurrent layer, which takes no empty input."""
+
+    def __init__(self):
+        super().__init__()
+        self.gru = nn.GRU(2, 2, batch_first=True)
+
+    def step(self, chunk, state):
+        outputs, hidden = self.gru(chunk.mT, state.get("hidden"))
+        return outputs.mT, {"hidden": hidden}
+
+    def forward(self, x):
+        return self.step(x, {})[0]
+
+    def streaming_rule(self):
+        return streaming.recurrent(self.step)
+
+
+def network(draw):
+    torch.manual_seed(0)
+    layer = _pick(draw, _convolution, _transposed, _padding)(draw)
+    activation = _pick(draw, nn.ReLU(inplace=True), nn.GELU(), nn.PReLU(), nn.Dropout().eval())
+    last = _pick(draw, nn.Identity(), Residual(draw(st.integers(1, 4))), Smoother())
+    return Setup(nn.Sequential(layer.module, activation, last), (2,), rate=layer.rate)
 
 
 FAMILIES = [spectrogram, inverse_spectrogram, round_trip, mel, cepstrum, centroid, vocoder_mel, recognition_mel, kaldi]

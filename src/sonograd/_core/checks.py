@@ -173,3 +173,28 @@ def check_alike(name: str, x: Tensor, other_name: str, other: Tensor) -> None:
             f"{name} and {other_name} must have the same shape, but got {list(x.shape)} and {list(other.shape)}"
         )
     check_same_device(name, x, other_name, other)
+
+
+def check_framing(
+    n_fft: int,
+    hop_length: int,
+    win_length: int,
+    invertible: bool = False,
+    fft_name: str = "n_fft",
+    hop_name: str = "hop_length",
+) -> None:
+    """Require sizes that describe an STFT and, if it is to be ``invertible``, windows that leave no gaps."""
+    check_integer(fft_name, n_fft)
+    check_integer("win_length", win_length)
+    check_integer(hop_name, hop_length)
+    if win_length > n_fft:
+        raise ValueError(f"win_length must be at most {fft_name} ({n_fft}), but got {win_length}")
+    if invertible and hop_length > win_length:
+        raise ValueError(f"{hop_name} must be at most win_length ({win_length}) for an inverse, but got {hop_length}")
+
+
+def check_window(window: Tensor, win_length: int) -> None:
+    """Require a window of ``win_length`` samples."""
+    check_tensor("window", window)
+    if window.dim() != 1 or window.shape[0] != win_length:
+        raise ValueError(f"window must have the shape [{win_length}] of win_length, but got {list(window.shape)}")

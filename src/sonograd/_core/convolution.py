@@ -1,5 +1,6 @@
-"""Convolution, a block of outputs at a time: by a matrix product for short kernels, and by the FFT for long ones.
+"""Convolution and first-order recurrences, without a loop over samples.
 
+A convolution takes a block of outputs at a time: by a matrix product for short kernels, and by the FFT for long ones.
 ``conv1d`` is not used. On a GPU it rounds to TF32 by default, and may choose a backward pass with atomics.
 """
 
@@ -8,6 +9,7 @@ from torch import Tensor
 
 from sonograd._core.framing import pad
 from sonograd._core.precision import matmul
+from sonograd._core.tables import memoized
 
 
 def next_power_of_2(n: int) -> int:
@@ -18,6 +20,7 @@ def next_power_of_2(n: int) -> int:
     return power
 
 
+@memoized
 def toeplitz(taps: Tensor, n_outputs: int) -> Tensor:
     """The matrix ``(..., n_outputs, n_outputs + tap - 1)`` that convolves a block, and the inputs just before it."""
     width = n_outputs + taps.shape[-1] - 1
@@ -52,3 +55,16 @@ def convolve(signal: Tensor, taps: Tensor, start: int, length: int) -> Tensor:
     else:
         outputs = _circular(blocks, taps[..., None, :])[..., reach:]
     return outputs.flatten(-2)[..., :length]
+
+
+def linear_recurrence(kept: Tensor, added: Tensor, before: Tensor) -> Tensor:
+    """``y[t] = kept[t] * y[t - 1] + added[t]`` along the first axis, where ``before`` is ``y[-1]``.
+
+    Each step is an affine map. A round composes every map with the one ``span`` steps earlier, and doubles the span.
+    """
+    span = 1
+    while span < added.shape[0]:
+        added = torch.cat([added[:span], torch.addcmul(added[span:], kept[span:], added[:-span])])
+        kept = torch.cat([kept[:span], kept[span:] * kept[:-span]])
+        span *= 2
+    return torch.addcmul(added, kept, before)

@@ -1,4 +1,4 @@
-"""The Fourier transform as a real matrix product, for exported graphs.
+"""The Fourier transform of frames: by the FFT, or in an exported graph as a real matrix product.
 
 ONNX has no complex tensors, and its runtime's own transform is slow, and inexact unless the size is a power of two.
 """
@@ -8,12 +8,33 @@ import math
 import torch
 from torch import Tensor
 
+from sonograd._core.framing import fit_length
 from sonograd._core.graphs import is_exported, precomputed
 from sonograd._core.precision import matmul
 
 
+def fft(frames: Tensor, onesided: bool = True) -> Tensor:
+    """The spectra of ``(..., n_fft)``."""
+    if frames.numel() == 0:  # FFT libraries refuse an empty batch
+        return (frames[..., : frames.shape[-1] // 2 + 1] if onesided else frames) * 1j
+    spectra: Tensor = torch.fft.rfft(frames) if onesided else torch.fft.fft(frames)
+    return spectra
+
+
+def inverse_fft(spectra: Tensor, n_fft: int) -> Tensor:
+    """The real frames of one-sided spectra ``(..., bin)``."""
+    if spectra.numel() == 0:
+        return fit_length(spectra.real, n_fft)
+    if not spectra.is_cpu:
+        # The bins at zero and at the Nyquist frequency have no imaginary part. A CPU ignores one; cuFFT need not.
+        bins = torch.arange(spectra.shape[-1], device=spectra.device)
+        spectra = torch.complex(spectra.real, spectra.imag * (2 * bins % n_fft != 0))
+    frames: Tensor = torch.fft.irfft(spectra, n_fft)
+    return frames
+
+
 def should_multiply(n_fft: int) -> bool:
-    """Whether to take this route. Beyond the size at which a matrix has 64 MiB, the FFT stays."""
+    """Whether to take the matrix product. Beyond the size at which a matrix has 64 MiB, the FFT stays."""
     return is_exported() and n_fft <= 4096
 
 

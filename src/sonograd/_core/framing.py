@@ -1,10 +1,86 @@
-"""Padding, gathering and overlap-add, built from operations whose backward pass is deterministic on every device."""
+"""Where the frames of a clip lie, and the padding, cutting and overlap-add that go with them.
+
+All of it is built from operations whose backward pass is deterministic on the device at hand.
+"""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad as pad_with_zeros
 
 from sonograd._core.graphs import at_least_zero, is_exported, is_for_onnx
+from sonograd._core.modes import is_unwatched
+
+
+class Framing(NamedTuple):
+    """A clip is extended at both ends, and then cut into all the frames of ``size`` that fit, ``hop`` samples apart."""
+
+    size: int
+    hop: int
+    #: The samples to add before and after the clip, and what they are; see :func:`pad`. Fewer than none are cut off.
+    left: int = 0
+    right: int = 0
+    mode: str = "constant"
+    #: Zeros that follow, to complete a last frame.
+    fill: int = 0
+
+
+def centred(size: int, hop: int, mode: str = "reflect") -> Framing:
+    """The framing in which frame ``t`` is centred on sample ``t * hop``."""
+    return Framing(size, hop, size // 2, size // 2, mode, 0)
+
+
+def choose_framing(n_fft: int, hop_length: int, center: bool, pad_mode: str, padding: str | None) -> Framing:
+    """The framing that a spectrogram's arguments ask for."""
+    if padding is None and not center:
+        return Framing(n_fft, hop_length, 0, 0, "constant", 0)
+    if padding is None or padding == "center":
+        return centred(n_fft, hop_length, pad_mode)
+    if padding != "same" and padding != "same_ceil":
+        raise ValueError(f"padding must be None, 'center', 'same' or 'same_ceil', but got '{padding}'")
+    if hop_length > n_fft:
+        raise ValueError(f"hop_length must be at most n_fft ({n_fft}) for padding='{padding}', but got {hop_length}")
+    edge = (n_fft - hop_length) // 2
+    return Framing(n_fft, hop_length, edge, edge, pad_mode, hop_length - 1 if padding == "same_ceil" else 0)
+
+
+def least_length(framing: Framing) -> int:
+    """The shortest clip that has a frame, or zero or less if any has. Every hop beyond it adds a frame."""
+    return framing.size - framing.left - framing.right - framing.fill
+
+
+def count_frames(length: int, framing: Framing) -> int:
+    """The frames of a clip that has any."""
+    return (length - least_length(framing)) // framing.hop + 1
+
+
+def count_each_frames(lengths: Tensor, framing: Framing) -> Tensor:
+    """The frames of clips of any lengths. An empty clip has none."""
+    return ((lengths - least_length(framing)) // framing.hop + 1).clamp_min(0) * (lengths > 0)
+
+
+def count_samples(n_frames: int, framing: Framing) -> int:
+    """The samples that frames add up to, once the extensions are taken off."""
+    return (n_frames - 1) * framing.hop + framing.size - framing.left - framing.right
+
+
+def count_each_samples(n_frames: Tensor, framing: Framing) -> Tensor:
+    """The same for any numbers of frames."""
+    return (n_frames * framing.hop + count_samples(0, framing)) * (n_frames > 0)
+
+
+def window_offset(size: int, win_length: int) -> int:
+    """Where in a frame its window begins."""
+    return (size - win_length) // 2
+
+
+def full_window(window: Tensor, size: int) -> Tensor:
+    """``window`` in the middle of a frame of zeros."""
+    if window.shape[0] == size:
+        return window
+    left = window_offset(size, window.shape[0])
+    return pad_with_zeros(window, [left, size - window.shape[0] - left])
 
 
 def sources(places: Tensor, lengths: Tensor, mode: str) -> Tensor:
@@ -31,6 +107,8 @@ def pad(x: Tensor, left: int, right: int, mode: str) -> Tensor:
         leading = list(x.shape[:-1])
         return torch.cat([x[..., :1].expand(leading + [left]), x, x[..., -1:].expand(leading + [right])], -1)
     if mode == "reflect" and length > max(left, right):
+        if x.is_cpu and 1 < x.dim() < 4 and x.numel() > 0:  # on a GPU, the backward pass of this adds with atomics
+            return torch.nn.functional.pad(x, [left, right], "reflect")
         return torch.cat([x[..., 1 : left + 1].flip(-1), x, x[..., length - right - 1 : length - 1].flip(-1)], -1)
     if mode == "symmetric" and length >= max(left, right):  # a reflection that repeats the sample at the edge
         return torch.cat([x[..., :left].flip(-1), x, x[..., length - right :].flip(-1)], -1)
@@ -46,7 +124,7 @@ def as_rows(x: Tensor) -> Tensor:
     if x.dim() > 2 and is_exported() and not is_for_onnx():
         # PyTorch 2.11 would give the view below the stride min(time, 2 * time), and then fail to prove it dense.
         return x.flatten().view(-1, x.shape[-1])
-    return x[None].flatten(0, -2)
+    return x if x.dim() == 2 else x[None].flatten(0, -2)
 
 
 def take(x: Tensor, dim: int, index: Tensor) -> Tensor:
@@ -77,16 +155,6 @@ def unfold(x: Tensor, size: int, hop: int) -> Tensor:
     return frames[..., :size]
 
 
-def without_mean(frames: Tensor) -> Tensor:
-    """Each of ``(..., sample)`` less its mean."""
-    return frames - frames.mean(-1, keepdim=True)
-
-
-def emphasise(frames: Tensor, coefficient: float) -> Tensor:
-    """Take a part of the sample before from each of ``(..., sample)``. The first is its own predecessor."""
-    return torch.add(frames, pad(frames[..., :-1], 1, 0, "replicate"), alpha=-coefficient)
-
-
 def _add_delayed(frames: Tensor, hop_length: int, depth: int) -> Tensor:
     """Overlap-add as a sum over the ``depth`` hops of a frame, each delayed by its place. Zeros may follow."""
     while depth > _most_slices():  # the later half of each frame joins the frame that begins there
@@ -100,12 +168,22 @@ def _add_delayed(frames: Tensor, hop_length: int, depth: int) -> Tensor:
     return summed.flatten(-2)
 
 
+@torch.jit.unused
+def _adjoint_of_unfold(frames: Tensor, hop_length: int) -> Tensor:
+    *leading, n_frames, size = frames.shape
+    shape = [*leading, (n_frames - 1) * hop_length + size]
+    summed: Tensor = torch.ops.aten.unfold_backward.default(frames, shape, len(leading), size, hop_length)
+    return summed
+
+
 def overlap_add(frames: Tensor, hop_length: int) -> Tensor:
     """Add up ``(..., frame, sample)`` with each frame ``hop_length`` after the last, giving ``(..., time)``."""
     n_frames, size = frames.shape[-2], int(frames.shape[-1])
     depth = (size + hop_length - 1) // hop_length
     if is_exported():
         return fit_length(_add_delayed(frames, hop_length, depth), (n_frames - 1) * hop_length + size)
+    if is_unwatched() and frames.numel() <= 1 << 16:  # a single operation, but slow for each sample and hard to batch
+        return _adjoint_of_unfold(frames, hop_length)
     if depth * hop_length > size:
         frames = pad_with_zeros(frames, [0, depth * hop_length - size])
     # Cut the frames into hops, and let line j hold hop j of every frame, followed by zeros. It has to be delayed by

@@ -2,15 +2,22 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import wraps
+from functools import lru_cache, wraps
 from typing import Any, TypeVar, cast
 
 import torch
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
+_PLAIN = frozenset({int, float, bool, str, type(None)})
+
 # The public is_exporting() is also true under torch.compile in PyTorch 2.11.
 _HAS_FLAG = hasattr(torch.compiler, "_is_exporting_flag")
+
+
+def is_exporting() -> bool:
+    """Whether ``torch.export`` is recording this call."""
+    return torch.compiler._is_exporting_flag if _HAS_FLAG else torch.compiler.is_exporting()
 
 
 def is_exported() -> bool:
@@ -21,9 +28,7 @@ def is_exported() -> bool:
     """
     if torch.jit.is_scripting():
         return False
-    if torch.jit.is_tracing():
-        return torch.onnx.is_in_onnx_export()
-    return torch.compiler._is_exporting_flag if _HAS_FLAG else torch.compiler.is_exporting()
+    return torch.onnx.is_in_onnx_export() if torch.jit.is_tracing() else is_exporting()
 
 
 def is_for_onnx() -> bool:
@@ -33,7 +38,7 @@ def is_for_onnx() -> bool:
     return is_exported() and torch.onnx.is_in_onnx_export()
 
 
-def _standing_for(function: _Function, wrapper: Callable[..., Any]) -> _Function:
+def standing_for(function: _Function, wrapper: Callable[..., Any]) -> _Function:
     """``wrapper`` under the name of ``function``, which TorchScript compiles in its place."""
     wrapper = wraps(function)(wrapper)
     wrapper.__prepare_scriptable__ = lambda: function  # type: ignore[attr-defined]
@@ -49,7 +54,29 @@ def precomputed(design: _Function) -> _Function:
         with ThreadPoolExecutor(1) as unwatched:  # a recorder sees only its own thread
             return unwatched.submit(design, *arguments).result()
 
-    return _standing_for(design, wrapper)
+    return standing_for(design, wrapper)
+
+
+def _are_plain(values: tuple[Any, ...]) -> bool:
+    """Whether these are numbers and strings that cannot change, or records of such."""
+    return _PLAIN.issuperset(map(type, values)) or all(
+        type(x) in _PLAIN or (isinstance(x, tuple) and _are_plain(x)) for x in values
+    )
+
+
+def checked_once(build: _Function) -> _Function:
+    """Mark a function that checks settings and returns them as a record. Settings that it has seen skip the checks.
+
+    So a module can ask for its record on every call, and follows any attribute that the user has overwritten.
+    """
+    remembered = lru_cache(maxsize=256, typed=True)(build)
+
+    def wrapper(*settings: Any) -> Any:
+        if torch.compiler.is_dynamo_compiling() or not _are_plain(settings):
+            return build(*settings)
+        return remembered(*settings)
+
+    return standing_for(build, wrapper)
 
 
 def for_any_length(function: _Function) -> _Function:

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from sonograd._core import framing
+from sonograd._core.framing import Framing, count_each_frames
 
 
 def spread(values: Tensor, n_dims: int) -> Tensor:
@@ -45,6 +46,20 @@ def pad(x: Tensor, left: int, right: int, mode: str, lengths: Tensor | None) -> 
     starts = left + rows.shape[1] * torch.arange(rows.shape[0], device=x.device)[:, None]
     edges = framing.take(rows.flatten(), 0, (starts + framing.sources(places, ends, mode)).flatten())
     return rows.scatter(1, left + places, edges.view_as(places)).view_as(padded)
+
+
+def extend(x: Tensor, how: Framing, lengths: Tensor | None) -> Tensor:
+    """The clips with their extensions, so that the frames are all those that lie within the result."""
+    if how.left > 0 or how.right > 0 or lengths is not None:
+        x = pad(x, max(how.left, 0), max(how.right, 0), how.mode, lengths)
+    if how.left < 0 or how.right < 0 or how.fill > 0:
+        x = framing.pad(x, min(how.left, 0), min(how.right, 0) + how.fill, "constant")
+    return x
+
+
+def frame_counts(lengths: Tensor | None, how: Framing) -> Tensor | None:
+    """The frames of each item, if the batch is padded."""
+    return None if lengths is None else count_each_frames(lengths, how)
 
 
 def take(x: Tensor, dim: int, index: Tensor) -> Tensor:

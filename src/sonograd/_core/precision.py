@@ -18,11 +18,16 @@ def widest_dtype(device: torch.device) -> torch.dtype:
     return torch.float32 if device.type == "mps" else torch.float64
 
 
+def cast(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """``x.to(dtype)``, which takes microseconds even where there is nothing to do."""
+    return x if x.dtype == dtype else x.to(dtype)
+
+
 def widen(x: Tensor) -> Tensor:
     """``x`` in its working precision. Complex values stay complex."""
-    if x.is_complex():
-        return x if x.dtype == torch.complex128 else x.to(torch.complex64)
-    return x.to(working_dtype(x.dtype))
+    if x.dtype in (torch.float32, torch.float64, torch.complex64, torch.complex128):
+        return x
+    return x.to(torch.complex64 if x.is_complex() else torch.float32)
 
 
 def widest(x: Tensor) -> Tensor:
@@ -30,12 +35,14 @@ def widest(x: Tensor) -> Tensor:
     dtype = widest_dtype(x.device)
     if x.is_complex():
         return x.to(torch.complex128 if dtype == torch.float64 else torch.complex64)
-    return x.to(dtype)
+    return cast(x, dtype)
 
 
 def restore(result: Tensor, source: Tensor) -> Tensor:
     """A waveform in the precision of the ``source`` that it was computed from."""
-    return result.to(source.real.dtype if source.is_complex() else source.dtype)
+    if source.is_complex():
+        return cast(result, torch.float16 if source.element_size() == 4 else working_dtype(source.dtype))
+    return cast(result, source.dtype)
 
 
 def restore_clipped(result: Tensor, source: Tensor, clamp: bool = True) -> Tensor:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from sonograd._core.graphs import is_exported, is_for_onnx
+from sonograd._core.modes import is_constant, is_unwatched
 from sonograd._core.precision import working_dtype
 
 
@@ -31,7 +32,7 @@ def power(x: Tensor, exponent: float) -> Tensor:
 def divide(a: Tensor, b: Tensor, least: float) -> Tensor:
     """``a / b``, and zero with a zero derivative where ``b`` is below ``least``."""
     zero = b < least
-    return torch.where(zero, 0.0, a / torch.where(zero, 1.0, b))
+    return torch.where(zero, 0.0, a / b.masked_fill(zero, 1.0))
 
 
 def log(x: Tensor) -> Tensor:
@@ -61,11 +62,8 @@ def _away_from_zero(z: Tensor, limit: float) -> tuple[Tensor, Tensor, Tensor]:
     return zero, real + zero, imag
 
 
-def magnitude(z: Tensor, exponent: float, is_constant: bool = False) -> Tensor:
-    """``abs(z) ** exponent`` of complex values. Subnormal ones count as zero, where the derivative is zero.
-
-    A caller who knows that no derivative will be taken can spare the guard.
-    """
+def magnitude(z: Tensor, exponent: float) -> Tensor:
+    """``abs(z) ** exponent`` of complex values. Subnormal ones count as zero, where the derivative is zero."""
     if exponent == 2.0:
         real, imag = _parts(z)
         return torch.addcmul(real * real, imag, imag)
@@ -73,10 +71,14 @@ def magnitude(z: Tensor, exponent: float, is_constant: bool = False) -> Tensor:
         real, imag = _parts(z)
         return magnitude_of_parts(real, imag, exponent)
     least = 2 * smallest_normal(working_dtype(z.dtype))
-    if is_constant:
-        real, imag = _parts(z)
-        size = torch.threshold_(real.clone().hypot_(imag.clone()), least, 0.0)
+    is_few = is_unwatched() and z.numel() < 1 << 13  # abs takes fewer operations than hypot, but longer for each value
+    if is_constant(z):
+        size = torch.threshold_(z.abs() if is_few else z.real.clone().hypot_(z.imag.clone()), least, 0.0)
         return size if exponent == 1.0 else size.pow_(exponent)
+    if is_few:
+        is_zero = z.detach().abs() < least
+        size = z.masked_fill(is_zero, 1.0).abs()
+        return (size if exponent == 1.0 else size.pow(exponent)).masked_fill(is_zero, 0.0)
     zero, real, imag = _away_from_zero(z, least)
     size = torch.hypot(real, imag)
     # The threshold changes no value, but lets no gradient through a zero, not even an infinite one.

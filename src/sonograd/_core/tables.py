@@ -1,33 +1,44 @@
-"""Windows and filter banks: how a module keeps them, and how an operation takes them up."""
+"""Buffers: how a module keeps its windows, filter banks and state, and how an operation takes a table up."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.utils.weak import WeakIdKeyDictionary
 
 from sonograd._core.checks import check_floating, check_same_device
-from sonograd._core.precision import working_dtype
+from sonograd._core.graphs import standing_for
+from sonograd._core.modes import can_read, is_constant, is_unwatched, version
+from sonograd._core.precision import cast, working_dtype
 
 #: How far a loaded table may lie from its design, relative to the peak, and still be that design. Mel banks that were
 #: computed in float32 throughout, as in torchaudio's checkpoints, come within this.
 _ROUNDING = 1e-4
 
+_MOST_MEMOIZED = 2**17
+
+_Result = TypeVar("_Result")
+_Derive = TypeVar("_Derive", bound=Callable[..., Tensor])
+
 
 def table_for(name: str, x: Tensor, table_name: str, table: Tensor) -> Tensor:
-    """A copy of ``table`` in the working precision of ``x``, whose device it must share."""
+    """``table`` in the working precision of ``x``, whose device it must share."""
     check_floating(table_name, table)
     check_same_device(name, x, table_name, table, held_by_module=True)
+    dtype = working_dtype(x.dtype)
     # DistributedDataParallel rewrites buffers on every forward, which would spoil one that is saved for backward.
-    return table.to(working_dtype(x.dtype), copy=True)
+    if not is_constant(x) or table.requires_grad:
+        return table.to(dtype, copy=True)
+    return cast(table, dtype)
 
 
 def brought_to(x: Tensor, table: Tensor) -> Tensor:
     """``table`` on the device of ``x``. This is for lengths and the tables of losses, which need no ``.to()``."""
     # Only a copy that starts on the host is safe to use without waiting for it.
-    return table.to(x.device, non_blocking=table.is_cpu)
+    return table if table.device == x.device else table.to(x.device, non_blocking=table.is_cpu)
 
 
 def loss_table(x: Tensor, name: str, table: Tensor) -> Tensor:
@@ -39,6 +50,56 @@ def placed(design: Tensor) -> Tensor:
     """A float64 design where a new tensor would be: on the default device, in the default dtype or float32."""
     default = torch.empty(0)
     return design.to(default.device if design.is_cpu else design.device, working_dtype(default.dtype), copy=True)
+
+
+def remembered(function: Callable[[Tensor], _Result]) -> Callable[[Tensor], _Result]:
+    """``function`` of a constant table, computed again only when the table's values have changed."""
+    entries = WeakIdKeyDictionary()
+
+    def look_up(table: Tensor) -> _Result:
+        writes, values, result = entries.get(table, (None, None, None))
+        is_alike = values is not None and (values.device, values.dtype) == (table.device, table.dtype)
+        # Comparing values sees every change, but on a GPU it waits. There it is enough that nothing was written.
+        is_untouched = not table.is_cpu and writes is not None and writes == version(table)
+        if not (is_alike and (is_untouched or torch.equal(table, values))):
+            values, result = table.detach().clone(), function(table.detach())
+        entries[table] = version(table), values, result
+        return result  # type: ignore[no-any-return]
+
+    return look_up
+
+
+def memoized(derive: _Derive) -> _Derive:
+    """Mark a function ``derive(table, *settings)`` whose many small steps would weigh on a short clip.
+
+    In plain eager mode on the CPU, its last small results are remembered by value. Callers must not write to them.
+    """
+    results: dict[tuple[bytes, str], Tensor] = {}
+
+    def wrapper(table: Tensor, *settings: Any) -> Tensor:
+        is_plain = is_unwatched() and table.is_cpu and is_constant(table) and table.numel() <= _MOST_MEMOIZED
+        if not is_plain or Tensor in map(type, settings):
+            return derive(table, *settings)
+        key = table.numpy(force=True).tobytes(), repr((table.shape, table.dtype, settings))
+        result = results.get(key)
+        if result is None:
+            with torch.inference_mode(False):
+                result = derive(table.detach().clone(), *settings)
+            if result.numel() <= _MOST_MEMOIZED:
+                if len(results) >= 32:
+                    results.clear()
+                results[key] = result
+        return result
+
+    return standing_for(derive, wrapper)
+
+
+_fingerprint = remembered(lambda table: (table.shape, table.cpu().double().numpy().tobytes()))
+
+
+def have_same_values(tables: list[Tensor]) -> bool:
+    """Whether constant tables are known to be equal. On a GPU this waits when it first sees one."""
+    return all(can_read(table) and is_constant(table) for table in tables) and len(set(map(_fingerprint, tables))) == 1
 
 
 class TableModule(nn.Module):
@@ -104,6 +165,21 @@ class TableModule(nn.Module):
             super()._load_from_state_dict(state_dict, prefix, local_metadata, *args, **kwargs)
         finally:
             self._non_persistent_buffers_set = unsaved
+
+
+class StateModule(nn.Module):
+    """A module whose buffers are running sums, which follow ``.to()`` in their device only.
+
+    A cast to half precision would round them away, and one to a real dtype would drop their imaginary parts.
+    """
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        for name, state in list(self.named_buffers(recurse=False)):
+            device = fn(torch.empty(0, device=state.device)).device
+            self._buffers[name] = torch.zeros_like(state, device=device) if state.is_meta else state.to(device)
+        for child in self.children() if recurse else ():
+            child._apply(fn)
+        return self
 
 
 def _to_array(table: Tensor) -> NDArray[np.float64]:

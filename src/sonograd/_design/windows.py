@@ -7,8 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sonograd._core.checks import check_choice, check_floating
-from sonograd._core.stft import check_window
+from sonograd._core.checks import check_choice, check_floating, check_window
 
 _NAMES = ["bartlett_window", "blackman_window", "hamming_window", "hann_window", "kaiser_window", "ones"]
 

@@ -9,10 +9,9 @@ from torch import Tensor
 
 import sonograd
 from sonograd._core.framing import fit_length
-from sonograd._kernels import dispatch
 from sonograd.cli import _voice
 from sonograd.cli._errors import UsageError, blamed_on_user, checked_backend
-from sonograd.cli._vocoder import BATCH_SIZE, CROP_LENGTH, HOP_LENGTH, Vocoder, train
+from sonograd.cli._vocoder import CROP_LENGTH, HOP_LENGTH, Vocoder, train
 from sonograd.losses import MultiResolutionSTFTLoss
 
 _EXCERPT_SECONDS = 10
@@ -88,11 +87,7 @@ def run(options: argparse.Namespace) -> int:
     torch.manual_seed(0)
     model, criterion = Vocoder().to(device), MultiResolutionSTFTLoss().to(device)
 
-    print("Preparing the loss; the first run compiles its kernel, which takes a few seconds", flush=True)
-    batch = torch.empty(BATCH_SIZE, CROP_LENGTH, device=device)
-    fused = dispatch.use_kernel("stft_loss", tuple(criterion.fft_sizes), batch)
-    print(f"Training on {device} with {'the fused kernel' if fused else 'the plain PyTorch loss'}", flush=True)
-
+    print(f"Training on {device}; the first run compiles its kernels, which takes a few seconds", flush=True)
     before, loss_before = _rebuild(model, criterion, target)
     curve = []
     with tqdm(train(model, criterion, clips, options.steps), total=options.steps, unit="step") as progress:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sonograd._kernels import dispatch
+from sonograd._runtime.backend import current_backend
 
 
 class UsageError(Exception):
@@ -30,4 +30,4 @@ def blamed_on_user(prefix: str = "") -> Iterator[None]:
 def checked_backend() -> str:
     """The backend, which the user may have chosen in the environment."""
     with blamed_on_user():
-        return dispatch.current_backend()
+        return current_backend()

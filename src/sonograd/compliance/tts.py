@@ -10,21 +10,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from sonograd._core import padded, safe
-from sonograd._core.checks import check_length, check_positive, check_waveform
-from sonograd._core.framing import as_rows
-from sonograd._core.graphs import is_exported
+from sonograd._core import padded
+from sonograd._core.checks import check_framing, check_length, check_positive, check_waveform
+from sonograd._core.framing import Framing, centred, choose_framing, count_each_frames
 from sonograd._core.precision import widen
-from sonograd._core.stft import Edges, check_framing, choose_edges, count_each_frames
 from sonograd._core.tables import TableModule, loss_table, table_for
-from sonograd._design.mel import design_frame_bank
+from sonograd._design.banks import design_frame_bank
 from sonograd._design.windows import design_named_window
-from sonograd._kernels.stft_loss.reference import Resolution, level
 from sonograd.functional._lengths import as_lengths, item_lengths
-from sonograd.functional._mel import apply_bank
-from sonograd.functional._spectrogram import spectrogram
+from sonograd.functional._spectral_loss import Distances, Level, Objective, Resolution, Terms, find_levels, find_terms
 from sonograd.losses._arguments import one_each, waveforms
-from sonograd.losses._terms import Objective, Terms, reduced_terms
 
 __all__ = ["L1SpecLoss", "MultiScaleSTFTLoss", "MultiScaleSubbandSTFTLoss", "STFTLoss", "TorchSTFT"]
 
@@ -106,7 +101,7 @@ class TorchSTFT(TableModule):
             self.mel_basis = None
 
     def _outer_edge(self) -> int:
-        return choose_edges(self.n_fft, self.hop_length, False, "reflect", "same" if self.pad_wav else None).width
+        return choose_framing(self.n_fft, self.hop_length, False, "reflect", "same" if self.pad_wav else None).left
 
     def _resolution(self, x: Tensor) -> Resolution:
         """What a loss measures with this transform."""
@@ -114,41 +109,33 @@ class TorchSTFT(TableModule):
             raise NotImplementedError("the losses do not call their stft; to change it, override the loss's forward")
         if self.pad_wav or self.normalized or self.power is not None or self.do_amp_to_db:
             raise NotImplementedError("the losses take no pad_wav, normalized, power or do_amp_to_db in their stft")
-        bank = loss_table(x, "mel_basis", self.mel_basis).T if self.mel_basis is not None else None
+        return self._analysis(
+            loss_table(x, "window", self.window),
+            None if self.mel_basis is None else loss_table(x, "mel_basis", self.mel_basis),
+        )
+
+    def _analysis(self, window: Tensor, basis: Tensor | None) -> Resolution:
+        level = Level(1.0 if self.power is None else self.power, _POWER_FLOOR)
+        window = window * self.n_fft**-0.5 if self.normalized else window
         return Resolution(
-            self.n_fft, self.hop_length, loss_table(x, "window", self.window), _POWER_FLOOR, False, bank=bank
+            window, None if basis is None else basis.T, centred(self.n_fft, self.hop_length), level, Distances()
         )
 
     def output_lengths(self, lengths: Tensor) -> Tensor:
         """The frames of clips that have these numbers of samples."""
-        edges = Edges(self.n_fft // 2 + self._outer_edge())
-        return count_each_frames(as_lengths(lengths), self.n_fft, self.hop_length, edges)
+        edge = self.n_fft // 2 + self._outer_edge()
+        return count_each_frames(as_lengths(lengths), Framing(self.n_fft, self.hop_length, edge, edge))
 
     def forward(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Transform ``(..., time)`` into ``(..., freq, time)``. ``(batch, 1, time)`` loses its channel axis."""
         check_waveform("x", x)
         check_length("x", x.shape[-1], 1)
         window, lengths = table_for("x", x, "window", self.window), item_lengths("x", x, lengths)
-        resolution = Resolution(
-            self.n_fft, self.hop_length, window * self.n_fft**-0.5 if self.normalized else window, _POWER_FLOOR, False
-        )
+        basis = None if self.mel_basis is None else table_for("x", x, "mel_basis", self.mel_basis)
         samples, edge = widen(x[:, 0] if x.dim() == 3 and x.shape[1] == 1 else x), self._outer_edge()
         if edge > 0:
             samples = padded.pad(samples, edge, edge, "reflect", lengths)
-        ends = None if lengths is None else padded.row_lengths(samples, lengths + 2 * edge)
-        if is_exported():  # the older ONNX exporter takes no complex step
-            sizes = self.n_fft, self.hop_length, self.win_length
-            powers = spectrogram(as_rows(samples), 0, resolution.window, *sizes, 2.0, False, lengths=ends)
-            levels = powers.clamp_min(_POWER_FLOOR).sqrt()
-        else:
-            if self.mel_basis is not None and self.power is None:
-                resolution = resolution._replace(bank=table_for("x", x, "mel_basis", self.mel_basis).T)
-            levels = level(as_rows(samples), resolution, ends)
-        if self.power is not None:
-            levels = safe.power(levels, self.power)
-        if self.mel_basis is not None and resolution.bank is None:
-            levels = apply_bank(levels, self.mel_basis.T, "x", "mel_basis")
-        levels = levels.reshape(*samples.shape[:-1], *levels.shape[1:])
+        levels = find_levels(samples, self._analysis(window, basis), None if lengths is None else lengths + 2 * edge)
         if self.do_amp_to_db:
             levels = (self.spec_gain * levels.clamp_min(1e-5)).log()
         return padded.keep(levels, None if lengths is None else self.output_lengths(lengths))
@@ -157,8 +144,8 @@ class TorchSTFT(TableModule):
 def _terms(transforms: Sequence[Any], y_hat: Tensor, y: Tensor, lengths: Tensor | None, w_sc: float = 1.0) -> Terms:
     """The means over the resolutions."""
     signals = waveforms("y_hat", y_hat, "y", y, lengths)
-    resolutions = [each._resolution(signals.estimate) for each in transforms]
-    terms = reduced_terms(signals, resolutions, Objective((w_sc, 1.0, 0.0, 0.0)))
+    resolutions = [each._resolution(signals.trained()) for each in transforms]
+    terms = find_terms(signals, resolutions, Objective((w_sc, 1.0, 0.0, 0.0)))
     return {name: term.mean() for name, term in terms.items()}
 
 

@@ -23,21 +23,18 @@ from sonograd.functional._biquads import (
     riaa_biquad,
     treble_biquad,
 )
-from sonograd.functional._centroid import spectral_centroid
-from sonograd.functional._cepstrum import create_dct
 from sonograd.functional._convolution import convolve, fftconvolve
 from sonograd.functional._decibels import DB_to_amplitude, amplitude_to_DB
-from sonograd.functional._deltas import compute_deltas
 from sonograd.functional._distances import edit_distance, frechet_distance
 from sonograd.functional._distortion import contrast, dcshift, dither, overdrive
+from sonograd.functional._features import compute_deltas, spectral_centroid
 from sonograd.functional._filters import deemphasis, filtfilt, lfilter, preemphasis, sosfilt
 from sonograd.functional._griffin_lim import griffinlim
 from sonograd.functional._loudness import loudness
 from sonograd.functional._masking import mask_along_axis, mask_along_axis_iid
-from sonograd.functional._mel import linear_fbanks, melscale_fbanks
+from sonograd.functional._mel import create_dct, linear_fbanks, melscale_fbanks
 from sonograd.functional._modulation import flanger, phaser
 from sonograd.functional._mu_law import mu_law_decoding, mu_law_encoding
-from sonograd.functional._noise import add_noise
 from sonograd.functional._normalization import sliding_window_cmn
 from sonograd.functional._pitch import pitch_shift, speed
 from sonograd.functional._pitch_detection import detect_pitch_frequency
@@ -46,7 +43,7 @@ from sonograd.functional._spectrogram import inverse_spectrogram, spectrogram
 from sonograd.functional._stretch import phase_vocoder
 from sonograd.functional._transducer import rnnt_loss
 from sonograd.functional._vad import vad
-from sonograd.functional._volume import gain
+from sonograd.functional._volume import add_noise, gain
 
 __all__ = [
     "DB_to_amplitude",

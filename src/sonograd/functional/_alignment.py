@@ -9,11 +9,11 @@ from torch.nn.functional import pad
 
 from sonograd._core.checks import check_floating, check_tensor
 from sonograd._core.framing import take
+from sonograd._core.graphs import require_fixed, require_short
+from sonograd._core.modes import can_read
 from sonograd._core.precision import widen
-from sonograd._kernels.alignment import align
-from sonograd._kernels.dispatch import can_read
-from sonograd.functional._labels import check_blank, check_counts, check_labels
-from sonograd.functional._lengths import check_within, is_outside
+from sonograd._ops.alignment import align
+from sonograd.functional._lengths import check_blank, check_counts, check_labels, check_within, is_outside
 
 
 def _lengths(log_probs: Tensor, name: str, lengths: Tensor | None, most: int) -> Tensor:
@@ -84,6 +84,8 @@ def forced_align(
         )
 
     pairs = torch.stack([torch.full_like(labels, blank), labels.clamp(0, n_classes - 1)], 2).flatten(1)
+    require_short("forced_align", targets.shape[1], 64, "labels")
+    require_fixed("forced_align", [length, targets.shape[1]])
     path = align(values.detach(), pad(pairs, [0, 1], value=float(blank)), n_frames, n_labels)
     places = torch.arange(path.numel(), device=device) * n_classes + path.flatten()
     scores = torch.where(is_frame, take(values.flatten(), 0, places).view_as(path), 0.0)

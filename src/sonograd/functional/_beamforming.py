@@ -59,6 +59,11 @@ def _at_reference(name: str, x: Tensor, reference_channel: int | Tensor) -> Tens
     return (x * reference_channel.to(x.dtype)[..., None, None, :]).sum(-1)
 
 
+def _outer_sums(a: Tensor, b: Tensor) -> Tensor:
+    """``a @ b.mH``. A matrix product is slow at many products of single rows."""
+    return (a * b.conj()).sum(-1, keepdim=True) if a.shape[-2] == 1 else matmul(a, b.mH)
+
+
 def psd(specgram: Tensor, mask: Tensor | None = None, normalize: bool = True, eps: float = 1e-10) -> Tensor:
     """Compute the covariance between channels at each frequency: the sum over time of ``mask * x x^H``.
 
@@ -78,14 +83,14 @@ def psd(specgram: Tensor, mask: Tensor | None = None, normalize: bool = True, ep
     check_tensor("specgram", specgram, 3, "(..., channel, freq, time)")
     bins = widen(specgram).transpose(-3, -2)
     if mask is None:
-        return matmul(bins, bins.mH)
+        return _outer_sums(bins, bins)
     _check_shape("mask", mask, list(bins.shape[:-2]) + [bins.shape[-1]], "specgram", specgram)
     weights = widest(mask)
     if normalize:
         check_non_negative("eps", eps)
         total = weights.sum(-1, keepdim=True) + eps
         weights = weights / torch.where(total == 0, 1.0, total)
-    return matmul(bins * weights.to(bins.dtype)[..., None, :], bins.mH)
+    return _outer_sums(bins * weights.to(bins.dtype)[..., None, :], bins)
 
 
 def mvdr_weights_souden(

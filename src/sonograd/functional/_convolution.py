@@ -6,7 +6,7 @@ from torch import Tensor
 from sonograd._core import convolution
 from sonograd._core.checks import check_broadcast, check_choice, check_length, check_same_device, check_waveform
 from sonograd._core.graphs import for_any_length, require_fixed
-from sonograd._core.precision import widen
+from sonograd._core.precision import cast, widen
 
 
 def check_mode(mode: str) -> None:
@@ -46,8 +46,10 @@ def convolve(x: Tensor, y: Tensor, mode: str = "full") -> Tensor:
     dtype = torch.promote_types(x.dtype, y.dtype)
     longer, shorter = (x, y) if n >= m else (y, x)
     require_fixed("the shorter signal of a convolution", [shorter.shape[-1]])
-    result = convolution.convolve(widen(longer.to(dtype)), widen(shorter.to(dtype)), (n + m - 1 - length) // 2, length)
-    return result.to(dtype).contiguous()
+    result = convolution.convolve(
+        widen(cast(longer, dtype)), widen(cast(shorter, dtype)), (n + m - 1 - length) // 2, length
+    )
+    return cast(result, dtype).contiguous()
 
 
 def fftconvolve(x: Tensor, y: Tensor, mode: str = "full") -> Tensor:

@@ -6,10 +6,16 @@ import torch
 from torch import Tensor
 
 from sonograd._core.checks import check_bins, check_choice, check_floating, check_length, check_waveform
-from sonograd._core.framing import excerpt, fit_length, overlap_add, pad, unfold
+from sonograd._core.dft import fft
+from sonograd._core.framing import Framing, excerpt, fit_length, least_length, overlap_add, unfold
+from sonograd._core.padded import extend
 from sonograd._core.precision import matmul, restore, widen, widest_dtype
-from sonograd._core.stft import fft
 from sonograd._core.tables import table_for
+
+
+def band_framing(n_bands: int, size: int) -> Framing:
+    """Centred filters of ``size`` taps, with an output for each whole run of ``n_bands`` samples."""
+    return Framing(size, n_bands, size // 2, size // 2 - (n_bands - 1), "constant", 0)
 
 
 def split_bands(waveform: Tensor, filters: Tensor) -> Tensor:
@@ -20,7 +26,7 @@ def split_bands(waveform: Tensor, filters: Tensor) -> Tensor:
     filters = table_for("x", waveform, "analysis_filter", filters)
     n_bands, size = int(filters.shape[0]), int(filters.shape[1])
     check_length("x", waveform.shape[-1], n_bands)
-    frames = unfold(pad(widen(waveform[..., 0, :]), size // 2, size // 2 - (n_bands - 1), "constant"), size, n_bands)
+    frames = unfold(extend(widen(waveform[..., 0, :]), band_framing(n_bands, size), None), size, n_bands)
     return restore(matmul(frames, filters.T).transpose(-1, -2), waveform).contiguous()
 
 
@@ -35,12 +41,13 @@ def join_bands(bands: Tensor, filters: Tensor) -> Tensor:
     return restore(excerpt(summed[..., None, :], size // 2, n_bands * bands.shape[-1]), bands)
 
 
-def mdct_edge(frame_len: int, padding: str) -> int:
-    """The zeros at each end."""
+def mdct_framing(frame_len: int, padding: str) -> Framing:
+    """Frames that overlap by half, with zeros at each end."""
     check_choice("padding", padding, ["same", "center"])
     if padding == "same" and frame_len % 4 != 0:
         raise ValueError(f"frame_len must be a multiple of 4 for padding='same', but got {frame_len}")
-    return frame_len // (2 if padding == "center" else 4)
+    edge = frame_len // (2 if padding == "center" else 4)
+    return Framing(frame_len, frame_len // 2, edge, edge, "constant", 0)
 
 
 def _twiddles(window: Tensor) -> tuple[Tensor, Tensor]:
@@ -59,16 +66,16 @@ def _twiddles(window: Tensor) -> tuple[Tensor, Tensor]:
 def mdct(waveform: Tensor, window: Tensor, padding: str) -> Tensor:
     """Transform ``(..., time)`` into ``(..., bin, frame)``."""
     check_waveform("waveform", waveform)
-    size, edge = window.shape[0], mdct_edge(window.shape[0], padding)
-    check_length("waveform", waveform.shape[-1], size - 2 * edge)
+    size, framing = window.shape[0], mdct_framing(window.shape[0], padding)
+    check_length("waveform", waveform.shape[-1], least_length(framing))
     of_samples, of_bins = _twiddles(table_for("waveform", waveform, "window", window))
-    frames = pad(widen(waveform), edge, edge, "constant").unfold(-1, size, size // 2)
+    frames = extend(widen(waveform), framing, None).unfold(-1, size, framing.hop)
     return (fft(frames * of_samples, onesided=False)[..., : size // 2] * of_bins).real.transpose(-1, -2).contiguous()
 
 
 def inverse_mdct(coefficients: Tensor, window: Tensor, padding: str) -> Tensor:
     """The transpose of :func:`mdct`, which is its inverse wherever two frames overlap."""
-    size, edge = window.shape[0], mdct_edge(window.shape[0], padding)
+    size, edge = window.shape[0], mdct_framing(window.shape[0], padding).left
     check_bins("coefficients", coefficients, size // 2, f"for frame_len={size}")
     check_floating("coefficients", coefficients)
     check_length("coefficients", coefficients.shape[-1], 1, "frames")

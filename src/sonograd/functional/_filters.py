@@ -4,9 +4,11 @@ import torch
 from torch import Tensor
 
 from sonograd._core.checks import check_length, check_real, check_same_device, check_tensor, check_waveform
-from sonograd._core.framing import as_rows, pad
-from sonograd._core.precision import restore, restore_clipped, scalar, widen, widest
-from sonograd._kernels.iir import iir
+from sonograd._core.convolution import convolve
+from sonograd._core.framing import fit_length, pad
+from sonograd._core.graphs import require_fixed, require_short
+from sonograd._core.precision import restore, restore_clipped, scalar, widen, widest, working_dtype
+from sonograd._ops.iir import iir
 
 
 def _coefficients(name: str, values: Tensor, waveform: Tensor) -> Tensor:
@@ -31,13 +33,33 @@ def _transfer_function(waveform: Tensor, a_coeffs: Tensor, b_coeffs: Tensor) -> 
 
 def run_filter(signal: Tensor, b: Tensor, a: Tensor) -> Tensor:
     """Apply one filter to every row, or a bank ``(filter, order + 1)`` to ``(..., filter, time)``."""
-    if a.dim() == 1:
-        return iir(as_rows(signal)[:, None], b[None], a[None]).view_as(signal)
-    if signal.dim() < 2 or signal.shape[-2] != a.shape[0]:
+    if a.dim() == 2 and (signal.dim() < 2 or signal.shape[-2] != a.shape[0]):
         raise ValueError(
             f"waveform must have the shape (..., {a.shape[0]}, time) for as many filters, but got {list(signal.shape)}"
         )
-    return iir(signal[None].flatten(0, -3), b, a).view_as(signal)
+    if a.shape[-1] > 3:
+        require_short("a filter above the second order, unlike sosfilt,", signal.shape[-1], 1 << 16, "samples")
+    require_fixed("a recursive filter", [signal.shape[-1]])
+    lead, size = a[..., :1], max(a.shape[-1], 3)
+    return iir(signal, fit_length(b / lead, size), fit_length(a / lead, size))
+
+
+def continue_filter(
+    chunk: Tensor, b: Tensor, a: Tensor, clamp: bool, state: dict[str, Tensor]
+) -> tuple[Tensor, dict[str, Tensor]]:
+    """Filter the next chunk of a clip, as a long division that is taken up where it stopped.
+
+    The output ``Y`` is the quotient of ``B X`` by ``A``. Once it is known as far as the chunk goes, the ``remainder``
+    ``B X - A Y`` is zero up to there, and has ``order`` more terms, which are added to the next chunk's ``B X``. This
+    is the state of the transposed direct form. It comes from the outputs before they are rounded or clipped.
+    """
+    b, a, length, order = b / a[..., :1], a / a[..., :1], chunk.shape[-1], a.shape[-1] - 1
+    dividend = convolve(widest(chunk), b, 0, length + order)
+    if state:
+        dividend = dividend + fit_length(state["remainder"], length + order)
+    outputs = run_filter(dividend[..., :length], fit_length(a[..., :1], order + 1), a)
+    remainder = dividend[..., length:] - convolve(outputs, a, length, order)
+    return restore_clipped(outputs.to(working_dtype(chunk.dtype)), chunk, clamp), {"remainder": remainder}
 
 
 def run_section(waveform: Tensor, section: Tensor, clamp: bool) -> Tensor:

@@ -8,16 +8,18 @@ from sonograd._core.checks import (
     check_alike,
     check_bins,
     check_floating,
+    check_framing,
     check_integer,
     check_length,
     check_number,
     check_positive,
+    check_window,
 )
-from sonograd._core.framing import fit_length
+from sonograd._core.framing import centred, count_samples, fit_length, full_window
 from sonograd._core.precision import restore, widen
-from sonograd._core.stft import check_framing, check_window, istft
 from sonograd._core.tables import table_for
-from sonograd._kernels.griffin_lim import Settings, iterate, iterate_detached
+from sonograd._ops.griffin_lim import Iterations, griffin_lim
+from sonograd._ops.istft import inverse_gain, istft
 
 
 def check_settings(power: float, n_iter: int, momentum: float, length: int | None, grad_iterations: int | None) -> None:
@@ -102,21 +104,26 @@ def griffinlim(
         check_alike("specgram", specgram, "initial_phase", initial_phase)
 
     # The iteration needs a clip whose STFT has as many frames as the spectrogram, and at least one sample.
-    shortest = (specgram.shape[-1] - 1) * hop_length + n_fft % 2
+    framing = centred(n_fft, hop_length)
+    shortest = count_samples(specgram.shape[-1], framing)
     wanted = shortest if length is None else length
     samples = shortest if length is None else min(max(length, shortest), shortest + hop_length - 1)
     check_length("specgram", specgram.shape[-1], 1 if samples > 0 else 2, "frames")
 
-    window = table_for("specgram", specgram, "window", window)
     levels = widen(specgram)
     magnitude = levels.clamp_min(0) if power == 1 else safe.power(levels, 1 / power)
-    latest = istft(_first_guess(magnitude, rand_init, initial_phase), window, n_fft, hop_length, n_fft // 2, samples)
-    before = torch.zeros_like(latest)
+    guess = _first_guess(magnitude, rand_init, initial_phase)
+    window = table_for("specgram", guess, "window", window)
+    full = full_window(window, n_fft)
+    gain = inverse_gain(full, specgram.shape[-1], None, framing, samples)
+    latest = istft(guess, full, gain, None, framing)
+    state = torch.stack([latest, torch.zeros_like(latest)])
     # Frame after frame in memory, like the spectra that it meets in every iteration.
-    magnitude = magnitude.transpose(-1, -2).contiguous().transpose(-1, -2)
-    settings = Settings(n_fft, hop_length, momentum)
+    magnitude, pull = magnitude.transpose(-1, -2).contiguous(), momentum / (1 + momentum)
 
     if grad_iterations is not None and grad_iterations < n_iter:
-        latest, before = iterate_detached(latest, before, magnitude, window, settings, n_iter - grad_iterations)
-        n_iter = grad_iterations
-    return restore(fit_length(iterate(latest, before, magnitude, window, settings, n_iter), wanted), specgram)
+        early, n_iter = Iterations(n_iter - grad_iterations, pull), grad_iterations
+        state = griffin_lim(state.detach(), magnitude.detach(), window.detach(), gain.detach(), framing, early)
+    if n_iter > 0:
+        state = griffin_lim(state, magnitude, window, gain, framing, Iterations(n_iter, pull))
+    return restore(fit_length(state[0], wanted), specgram)

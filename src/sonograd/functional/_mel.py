@@ -1,4 +1,4 @@
-"""Mel and linear filter banks, their application to a spectrogram, and the way back."""
+"""Mel and linear filter banks and the cosine transform, their application to a spectrogram, and the way back."""
 
 import warnings
 
@@ -8,8 +8,10 @@ from torch import Tensor
 from sonograd._core.checks import check_bins, check_floating, check_positive
 from sonograd._core.precision import matmul, widen
 from sonograd._core.tables import placed, table_for
-from sonograd._design.mel import design_linear_bank, design_mel_bank
-from sonograd._kernels.pseudo_inverse import pseudo_inverse
+from sonograd._design.banks import design_dct, design_linear_bank, design_mel_bank
+from sonograd._ops.bands import Level, bands, no_cleaning
+from sonograd._ops.pseudo_inverse import pseudo_inverse
+from sonograd.functional._spectrogram import Settings, analyse, prepare
 
 
 def design_fbanks(
@@ -97,6 +99,47 @@ def apply_bank(specgram: Tensor, bank: Tensor, name: str = "specgram", bank_name
     return matmul(widen(specgram).transpose(-1, -2), bank).transpose(-1, -2)
 
 
+def analyse_bands(
+    waveform: Tensor,
+    window: Tensor,
+    settings: Settings,
+    lengths: Tensor | None,
+    bank: Tensor,
+    bank_name: str,
+    root_guard: tuple[float, float] | None = None,
+) -> Tensor:
+    """``apply_bank`` of a spectrogram, in one operation.
+
+    With a ``root_guard``, which is a floor and an offset, the bank gathers the roots of the guarded powers.
+    """
+    power = settings.power
+    if power is None or not settings.onesided or bank.dim() != 2 or bank.shape[0] != settings.framing.size // 2 + 1:
+        return apply_bank(analyse(waveform, window, settings, lengths), bank, "specgram", bank_name)
+    signal, window, lengths = prepare(waveform, window, settings, lengths)
+    bank = table_for("waveform", window if window.requires_grad else waveform, bank_name, bank)
+    level = Level(power) if root_guard is None else Level(1.0, *root_guard)
+    return bands(signal, window, bank, lengths, settings.framing, level, no_cleaning()).transpose(-1, -2)
+
+
 def undo_bank(melspec: Tensor, bank: Tensor) -> Tensor:
     """The spectrogram of least norm whose bands come nearest to ``melspec``, with its negative values set to zero."""
     return apply_bank(melspec, pseudo_inverse(bank), "melspec").clamp_min(0)
+
+
+def create_dct(n_mfcc: int, n_mels: int, norm: str | None) -> Tensor:
+    """Build the matrix of the DCT-II, in float64, and return it in PyTorch's default dtype on its default device.
+
+    Args:
+        n_mfcc: The number of coefficients.
+        n_mels: The number of bands.
+        norm: ``"ortho"`` makes the columns orthonormal. With ``None`` they are twice a cosine, as in SciPy.
+
+    Returns:
+        The matrix ``(n_mels, n_mfcc)``, by which a row of bands is multiplied from the right.
+
+    Example:
+        >>> dct = create_dct(13, 40, "ortho")
+        >>> torch.allclose(dct.T @ dct, torch.eye(13), atol=1e-6)
+        True
+    """
+    return placed(design_dct(n_mfcc, n_mels, norm))

@@ -15,9 +15,9 @@ from sonograd._core.checks import (
     check_waveform,
 )
 from sonograd._core.framing import as_rows, pad
-from sonograd._core.graphs import require_short
+from sonograd._core.graphs import require_fixed, require_short
 from sonograd._core.precision import restore_clipped, widen, widest_dtype
-from sonograd._kernels.delay_line import delay_line
+from sonograd._ops.delay_line import delay_line
 
 
 def _sweep(steps: Tensor, period: int, sinusoidal: bool) -> Tensor:
@@ -96,6 +96,7 @@ def flanger(
     weights = _lagrange_weights(delays.frac().to(dry.dtype), interpolation == "quadratic")
     if feedback != 0:
         require_short("a flanger with regen", dry.shape[-1], 1 << 14, "samples")
+    require_fixed("a delay line", [length])
     wet = delay_line(dry[None].flatten(0, -3), delays.long(), weights, feedback, longest + 2).view_as(dry)
     return restore_clipped((dry + wet * (wet_gain * (1 - abs(feedback)))) / (1 + wet_gain), waveform)
 
@@ -147,6 +148,7 @@ def phaser(
     steps = torch.arange(waveform.shape[-1], device=waveform.device)[None] + (1 + (period + 2) // 4)
     lags = longest - (_sweep(steps, period, sinusoidal) * (longest - 1) + 1 + 0.5).long()
     dry = as_rows(widen(waveform))[:, None]
+    require_fixed("a delay line", [dry.shape[-1]])
     echoes = delay_line(dry, lags, torch.ones_like(lags, dtype=dry.dtype)[None], decay, longest)
     wet = dry + decay * pad(echoes, 1, 0, "constant")[..., :-1]
     return restore_clipped(gain_in * gain_out * wet.view_as(waveform), waveform)

@@ -3,11 +3,10 @@
 import torch
 from torch import Tensor
 
-from sonograd._core.checks import check_finite, check_positive, check_real, check_tensor, check_waveform
+from sonograd._core.checks import check_finite, check_framing, check_positive, check_real, check_tensor, check_waveform
 from sonograd._core.framing import fit_length
 from sonograd._core.graphs import for_any_length
 from sonograd._core.precision import restore, widen, widest
-from sonograd._core.stft import check_framing
 from sonograd.functional._resample import reduce_rates, resample, resampled_lengths
 from sonograd.functional._spectrogram import inverse_spectrogram, spectrogram
 from sonograd.functional._stretch import stretch

@@ -3,18 +3,21 @@
 import math
 import warnings
 
+import torch
 from torch import Tensor
 
 from sonograd._core import padded
 from sonograd._core.checks import check_choice, check_positive, check_waveform, whole_rate
-from sonograd._core.framing import as_rows
+from sonograd._core.framing import as_rows, pad, take
+from sonograd._core.graphs import checked_once
 from sonograd._core.precision import restore, widen
 from sonograd._core.tables import table_for
 from sonograd._design.sinc import Lowpass, design_sinc
-from sonograd._kernels.resample import interpolate, interpolate_dense
+from sonograd._ops.resample import band_columns, interpolate, interpolate_dense
 from sonograd.functional._lengths import item_lengths
 
 
+@checked_once
 def reduce_rates(orig_freq: int, new_freq: int) -> tuple[int, int]:
     """The ratio of the rates in lowest terms."""
     n_in, n_out = whole_rate("orig_freq", orig_freq), whole_rate("new_freq", new_freq)
@@ -66,8 +69,28 @@ def apply_kernel(waveform: Tensor, kernel: Tensor, n_in: int, n_out: int, length
         outputs = interpolate_dense(signal, kernel, n_in, length)
     else:
         outputs = interpolate(signal, kernel, n_in, n_out, length)
-    outputs = restore(outputs.reshape(list(waveform.shape[:-1]) + [length]), waveform)
+    outputs = restore(
+        outputs if waveform.dim() == 2 else outputs.reshape(list(waveform.shape[:-1]) + [length]), waveform
+    )
     return outputs if lengths is None else padded.keep(outputs, resampled_lengths(lengths, n_in, n_out))
+
+
+def pick_outputs(waveform: Tensor, kernel: Tensor, n_in: int, n_out: int, start: int, stop: int) -> Tensor:
+    """A few outputs, each from its own row of a compact kernel. The waveform must reach as far as they do."""
+    check_waveform("waveform", waveform)
+    outputs, taps = torch.arange(start, stop, device=kernel.device), kernel.shape[1]
+    weights = table_for("waveform", waveform, "kernel", take(kernel, 0, outputs % n_out))
+    places = (outputs * n_in // n_out)[:, None] + torch.arange(taps, device=kernel.device)
+    inputs = take(pad(widen(waveform), taps // 2 - 1, 0, "constant"), -1, places.flatten())
+    return restore((torch.unflatten(inputs, -1, weights.shape) * weights).sum(-1), waveform)
+
+
+def compacted(dense: Tensor, n_in: int, width: int) -> Tensor:
+    """The band of a dense kernel, or the kernel itself if it has been trained to reach outside of that."""
+    rows = dense[:, 0]
+    band = band_columns(n_in, len(rows), 2 * width, dense.device)
+    outside = rows.scatter(1, band, 0).abs().max()
+    return rows.gather(1, band) if dense.is_meta or outside <= 1e-7 * rows.abs().max() else dense
 
 
 def resample(

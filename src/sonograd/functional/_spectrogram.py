@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,34 +11,67 @@ from sonograd._core import dft, padded, safe
 from sonograd._core.checks import (
     check_bins,
     check_choice,
+    check_framing,
     check_integer,
     check_length,
     check_pad_mode,
     check_positive,
     check_tensor,
     check_waveform,
+    check_window,
 )
-from sonograd._core.framing import excerpt
+from sonograd._core.framing import Framing, choose_framing, count_each_samples, count_samples, full_window, least_length
+from sonograd._core.graphs import checked_once
 from sonograd._core.precision import restore, widen
-from sonograd._core.stft import check_framing, check_window, choose_edges, istft, least_length, stft, stft_parts
 from sonograd._core.tables import table_for
-from sonograd._kernels.dispatch import is_constant
+from sonograd._ops.bands import Level, bands, no_cleaning
+from sonograd._ops.istft import inverse_gain, istft
+from sonograd._ops.stft import magnitudes, stft, transform
 from sonograd.functional._lengths import item_lengths
 
 
+class Settings(NamedTuple):
+    """The checked arguments of a spectrogram or its inverse."""
+
+    framing: Framing
+    win_length: int
+    pad: int
+    power: float | None
+    #: ``"window"``, ``"frame_length"``, or empty for none.
+    normalization: str
+    onesided: bool
+
+
+@checked_once
 def check_settings(
-    pad: int, power: float | None, normalized: bool | str, center: bool, pad_mode: str, padding: str | None = None
-) -> None:
-    """Check what a spectrogram is given besides its sizes."""
+    n_fft: int,
+    hop_length: int,
+    win_length: int,
+    pad: int,
+    power: float | None,
+    normalized: bool | str,
+    center: bool,
+    pad_mode: str,
+    onesided: bool,
+    padding: str | None,
+    is_inverse: bool,
+) -> Settings:
+    """The record of a spectrogram's arguments."""
+    check_framing(n_fft, hop_length, win_length, is_inverse)
     check_integer("pad", pad, 0)
     if power is not None:
         check_positive("power", power)
     if isinstance(normalized, str):
         check_choice("normalized", normalized, ["window", "frame_length"])
-    elif not isinstance(normalized, bool):
+        normalization = normalized
+    elif isinstance(normalized, bool):
+        normalization = "window" if normalized else ""
+    else:
         raise TypeError(f"normalized must be a bool, 'window' or 'frame_length', but got {normalized}")
-    if center or padding is not None:
+    if not is_inverse and (center or padding is not None):
         check_pad_mode("pad_mode", pad_mode)
+    framing = choose_framing(n_fft, hop_length, center, "constant" if is_inverse else pad_mode, padding)
+    return Settings(framing, win_length, pad, power, normalization, onesided)
 
 
 def warn_if_given(name: str, value: bool | None) -> None:
@@ -46,21 +80,83 @@ def warn_if_given(name: str, value: bool | None) -> None:
         warnings.warn(f"{name} has no effect, and can be left out", stacklevel=3)
 
 
-def _normalizer(window: Tensor, n_fft: int, normalized: bool | str) -> Tensor | None:
-    """What the transform is divided by, if anything."""
-    if isinstance(normalized, str):
-        if normalized == "frame_length":
-            return window.new_full([], math.sqrt(n_fft))
-    elif not normalized:
-        return None
+def _normalizer(window: Tensor, settings: Settings) -> Tensor:
+    """What a normalised transform is divided by."""
+    if settings.normalization == "frame_length":
+        return window.new_full([], math.sqrt(settings.framing.size))
     return safe.power(window.square().sum(), 0.5).clamp_min(safe.floor())
 
 
-def analysis_window(waveform: Tensor, window: Tensor, n_fft: int, normalized: bool | str) -> Tensor:
-    """The window as it meets ``waveform``, with the normalisation in it."""
-    window = table_for("waveform", waveform, "window", window)
-    normalizer = _normalizer(window, n_fft, normalized)
-    return window if normalizer is None else window / normalizer
+def prepare(
+    waveform: Tensor, window: Tensor, settings: Settings, lengths: Tensor | None
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    """The waveform, the window and the lengths, checked, and with ``pad`` and the normalisation in them."""
+    check_window(window, settings.win_length)
+    check_waveform("waveform", waveform, not settings.onesided)
+    check_length("waveform", waveform.shape[-1], max(least_length(settings.framing), 1) - 2 * settings.pad)
+    lengths = item_lengths("waveform", waveform, lengths)
+    window, signal = table_for("waveform", waveform, "window", window), widen(waveform)
+    if settings.normalization != "":
+        window = window / _normalizer(window, settings)
+    if settings.pad > 0:
+        signal = padded.pad(signal, settings.pad, settings.pad, "constant", lengths)
+        if lengths is not None:
+            lengths = lengths + 2 * settings.pad
+    return signal, window, lengths
+
+
+def analyse(waveform: Tensor, window: Tensor, settings: Settings, lengths: Tensor | None) -> Tensor:
+    """:func:`spectrogram`, given its record."""
+    signal, window, lengths = prepare(waveform, window, settings, lengths)
+    framing, power = settings.framing, settings.power
+    if power is None:
+        values = (
+            stft(signal, window, lengths, framing)
+            if settings.onesided
+            else transform(signal, window, lengths, framing, False)
+        )
+    elif settings.onesided:
+        values = bands(signal, window, None, lengths, framing, Level(power, 0.0, 0.0), no_cleaning())
+    else:
+        values = magnitudes(signal, window, lengths, framing, power, False)
+    return values.transpose(-1, -2)
+
+
+def synthesise(
+    spectrogram: Tensor, window: Tensor, settings: Settings, length: int | None, lengths: Tensor | None
+) -> Tensor:
+    """:func:`inverse_spectrogram`, given its record."""
+    framing, n_fft = settings.framing, settings.framing.size
+    check_window(window, settings.win_length)
+    check_tensor("spectrogram", spectrogram)
+    is_pairs = not spectrogram.is_complex()
+    if is_pairs and not (spectrogram.is_floating_point() and spectrogram.dim() > 2 and spectrogram.shape[-1] == 2):
+        raise ValueError(
+            "spectrogram must be complex, as it is with power=None, or real pairs (..., freq, time, 2), "
+            + f"but got {spectrogram.dtype} of the shape {list(spectrogram.shape)}"
+        )
+    grid = spectrogram[..., 0] if is_pairs else spectrogram
+    check_bins("spectrogram", grid, n_fft // 2 + 1 if settings.onesided else n_fft, f"for n_fft={n_fft}")
+    check_length("spectrogram", grid.shape[-1], 1, "frames")
+    window = full_window(table_for("spectrogram", spectrogram, "window", window), n_fft)
+    lengths = item_lengths("spectrogram", grid, lengths, 2)
+
+    spectra = widen(spectrogram) if settings.onesided else widen(spectrogram).narrow(grid.dim() - 2, 0, n_fft // 2 + 1)
+    if is_pairs and not dft.should_multiply(n_fft):
+        spectra = torch.complex(spectra[..., 0], spectra[..., 1])
+    if length is None:
+        gain = inverse_gain(window, grid.shape[-1], lengths, framing, count_samples(grid.shape[-1], framing))
+        if lengths is not None:
+            gain = padded.keep(gain, count_each_samples(lengths, framing))
+    else:
+        check_integer("length", length, 0)
+        framing = Framing(n_fft, framing.hop, framing.left + settings.pad, framing.right, "constant", 0)
+        gain = inverse_gain(window, grid.shape[-1], lengths, framing, length)
+    if lengths is not None:
+        gain = gain.view([gain.shape[0]] + [1] * (grid.dim() - 3) + [gain.shape[1]])
+    if settings.normalization != "":
+        gain = gain * _normalizer(window, settings)
+    return restore(istft(spectra, window, gain, lengths, framing), spectrogram)
 
 
 def spectrogram(
@@ -111,29 +207,10 @@ def spectrogram(
         torch.Size([2, 201, 101])
     """
     warn_if_given("return_complex", return_complex)
-    check_framing(n_fft, hop_length, win_length)
-    check_settings(pad, power, normalized, center, pad_mode, padding)
-    edges = choose_edges(n_fft, hop_length, center, pad_mode, padding)
-    check_window(window, win_length)
-    check_waveform("waveform", waveform, allow_complex=not onesided)
-    check_length("waveform", waveform.shape[-1], max(least_length(n_fft, hop_length, edges), 1) - 2 * pad)
-    lengths = item_lengths("waveform", waveform, lengths)
-
-    window = analysis_window(waveform, window, n_fft, normalized)
-    waveform = widen(waveform)
-    if pad > 0:
-        waveform = padded.pad(waveform, pad, pad, "constant", lengths)
-        if lengths is not None:
-            lengths = lengths + 2 * pad
-    if power is not None and dft.should_multiply(n_fft):
-        real, imag = stft_parts(waveform, window, n_fft, hop_length, edges, onesided, lengths)
-        return safe.magnitude_of_parts(real, imag, power).transpose(-1, -2)
-    transform = stft(waveform, window, n_fft, hop_length, edges, onesided, lengths)
-    if power is None:
-        return transform
-    if torch.jit.is_scripting():
-        return safe.magnitude(transform, power)
-    return safe.magnitude(transform, power, is_constant(transform))
+    settings = check_settings(
+        n_fft, hop_length, win_length, pad, power, normalized, center, pad_mode, onesided, padding, False
+    )
+    return analyse(waveform, window, settings, lengths)
 
 
 def inverse_spectrogram(
@@ -182,28 +259,7 @@ def inverse_spectrogram(
         >>> torch.allclose(inverse_spectrogram(transform, 8000, 0, window, 400, 100, 400, False), waveform, atol=1e-5)
         True
     """
-    check_framing(n_fft, hop_length, win_length, invertible=True)
-    check_settings(pad, None, normalized, False, pad_mode)
-    check_window(window, win_length)
-    check_tensor("spectrogram", spectrogram)
-    n_bins, is_pairs = n_fft // 2 + 1 if onesided else n_fft, not spectrogram.is_complex()
-    if is_pairs and not (spectrogram.is_floating_point() and spectrogram.dim() > 2 and spectrogram.shape[-1] == 2):
-        raise ValueError(
-            "spectrogram must be complex, as it is with power=None, or real pairs (..., freq, time, 2), "
-            + f"but got {spectrogram.dtype} of the shape {list(spectrogram.shape)}"
-        )
-    grid = spectrogram[..., 0] if is_pairs else spectrogram
-    check_bins("spectrogram", grid, n_bins, f"for n_fft={n_fft}")
-    check_length("spectrogram", grid.shape[-1], 1, "frames")
-
-    window = table_for("spectrogram", spectrogram, "window", window)
-    bins = widen(spectrogram) if onesided else widen(spectrogram).narrow(grid.dim() - 2, 0, n_fft // 2 + 1)
-    edge = choose_edges(n_fft, hop_length, center, pad_mode, padding).width
-    lengths = item_lengths("spectrogram", grid, lengths, 2)
-    if length is None:
-        waveform = istft(bins, window, n_fft, hop_length, edge, None, lengths)
-    else:
-        check_integer("length", length, 0)
-        waveform = excerpt(istft(bins, window, n_fft, hop_length, edge, pad + length, lengths), pad, length)
-    normalizer = _normalizer(window, n_fft, normalized)
-    return restore(waveform if normalizer is None else waveform * normalizer, spectrogram)
+    settings = check_settings(
+        n_fft, hop_length, win_length, pad, None, normalized, center, pad_mode, onesided, padding, True
+    )
+    return synthesise(spectrogram, window, settings, length, lengths)

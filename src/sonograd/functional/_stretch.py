@@ -1,14 +1,11 @@
 """A change of tempo that keeps the pitch."""
 
-import math
-
 import torch
 from torch import Tensor
 
-from sonograd._core import safe
 from sonograd._core.checks import check_positive, check_same_device, check_tensor
-from sonograd._core.framing import pad, take
-from sonograd._core.precision import widen, widest, widest_dtype
+from sonograd._core.precision import widen, widest_dtype, working_dtype
+from sonograd._ops.phase_vocoder import interpolate_frames
 
 
 def stretch(spectrogram: Tensor, rate: float) -> Tensor:
@@ -16,20 +13,7 @@ def stretch(spectrogram: Tensor, rate: float) -> Tensor:
     wide = widest_dtype(spectrogram.device)
     places = torch.arange(0, spectrogram.shape[-1], rate, dtype=wide, device=spectrogram.device)
     earlier = (places * (1 + 1e-12)).long()  # 90 * 0.7 is frame 63, though it rounds to just below
-    # From here on, time comes before frequency, as it does in memory.
-    frames = pad(spectrogram, 0, 2, "constant").transpose(-1, -2).contiguous()
-    sizes = safe.magnitude(frames, 1.0)
-    size = torch.lerp(
-        take(sizes, -2, earlier), take(sizes, -2, earlier + 1), (places - earlier).to(sizes.dtype)[:, None]
-    )
-
-    # The textbook wraps each turn around the bin's expected advance. That adds only whole turns, which change nothing
-    # but make the sum large, and so inexact.
-    angles = widest(safe.angle(frames))
-    turns = torch.cat([angles[..., :1, :], take(angles.diff(dim=-2), -2, earlier[:-1])], -2)
-    total = turns.cumsum(-2)
-    phase = total.sub((total.detach() / math.tau).round_(), alpha=math.tau).to(size.dtype)  # % takes far longer
-    return torch.complex(size * phase.cos(), size * phase.sin()).transpose(-1, -2).contiguous()
+    return interpolate_frames(spectrogram, earlier, (places - earlier).to(working_dtype(spectrogram.dtype)))
 
 
 def phase_vocoder(complex_specgrams: Tensor, rate: float, phase_advance: Tensor) -> Tensor:

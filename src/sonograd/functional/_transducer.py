@@ -5,9 +5,9 @@ from torch import Tensor
 
 from sonograd._core.checks import check_choice, check_floating, check_number, check_tensor
 from sonograd._core.framing import pad
-from sonograd._kernels.transducer import Lattice, transducer
-from sonograd.functional._labels import check_blank, check_counts, check_labels
-from sonograd.functional._lengths import check_within, is_outside
+from sonograd._core.graphs import require_fixed, require_short
+from sonograd._ops.transducer import Lattice, transducer
+from sonograd.functional._lengths import check_blank, check_counts, check_labels, check_within, is_outside
 
 
 def check_settings(clamp: float, reduction: str) -> None:
@@ -73,6 +73,8 @@ def rnnt_loss(
     labels = pad(labels.clamp(0, n_classes - 1), 0, 1, "constant")
     classes = torch.stack([torch.full_like(labels, blank % n_classes), labels], -1)[:, None]
     lengths = logit_lengths[:, None, None].clone(), target_lengths[:, None, None].clone()
+    require_short("rnnt_loss", n_frames + n_labels + 1, 256, "frames and labels together")
+    require_fixed("rnnt_loss", [n_frames, n_labels])
     costs = transducer(logits, Lattice(classes, lengths[0], lengths[1], fused_log_softmax, float(clamp)))
     costs = costs.masked_fill(is_wrong, float("nan"))
     if reduction == "none":

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from sonograd._core.checks import check_non_negative, check_number, check_positive, check_waveform
+from sonograd._core.convolution import linear_recurrence
 from sonograd._core.framing import as_rows, fit_length
 from sonograd._core.graphs import refuse_export
 from sonograd._core.precision import widen
-from sonograd._core.scan import linear_recurrence
 from sonograd.functional._voicing import Meter, measure
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from sonograd._core.scan import linear_recurrence
+from sonograd._core.convolution import linear_recurrence
 
 
 class Meter(NamedTuple):

@@ -1,20 +1,25 @@
-"""Gains, constant and fading."""
+"""Gains: constant, fading, and that of added noise."""
 
 import math
 
 import torch
 from torch import Tensor
 
+from sonograd._core import safe
 from sonograd._core.checks import (
+    check_broadcast,
     check_choice,
     check_integer,
     check_length,
     check_non_negative,
     check_number,
+    check_operand_device,
+    check_real,
     check_tensor,
     check_waveform,
 )
-from sonograd._core.precision import restore, widen
+from sonograd._core.modes import can_read
+from sonograd._core.precision import cast, restore, widen, widest
 
 
 def check_gain(name: str, gain: float, gain_type: str) -> None:
@@ -84,3 +89,67 @@ def fade(waveform: Tensor, fade_in_len: int, fade_out_len: int, fade_shape: str)
     full = samples.new_ones(length)
     gains = torch.cat([rising, full[fade_in_len:]]) * torch.cat([full[fade_out_len:], falling])
     return restore(samples * gains, waveform)
+
+
+def _is_ordinary(energy: Tensor) -> bool:
+    energy = energy.detach()
+    return torch.equal(energy, energy.clamp(1e-12, 1e12))
+
+
+def _balance(waveform: Tensor, noise: Tensor) -> Tensor:
+    """The ratio of their norms."""
+    # Where a look at the energies is free, ordinary ones are spared the guards and a copy in float64.
+    if waveform.is_cpu and can_read(waveform):
+        energy, noise_energy = waveform.square().sum(-1), noise.square().sum(-1)
+        if _is_ordinary(energy) and _is_ordinary(noise_energy):
+            return (energy / noise_energy).sqrt()
+    energy, noise_energy = widest(waveform).square().sum(-1), widest(noise).square().sum(-1)
+    least = max(safe.floor() ** 2, safe.smallest_normal(energy.dtype))
+    return safe.power(safe.divide(energy, noise_energy, least), 0.5)
+
+
+def _check_beside(waveform: Tensor, name: str, other: Tensor, leading: list[int]) -> None:
+    check_real(name, other)
+    check_broadcast("waveform", list(waveform.shape[:-1]), name, leading)
+    check_operand_device("waveform", waveform, name, other)
+
+
+def add_noise(waveform: Tensor, noise: Tensor, snr: Tensor, lengths: Tensor | None = None) -> Tensor:
+    """Add noise, scaled to lie ``snr`` decibels below the waveform.
+
+    Gradients reach all three, also through the scale. Where the waveform is silent, or the noise has a norm below
+    1e-30, nothing is added and the scale has a zero gradient.
+
+    Args:
+        waveform: Samples, ``(..., time)``.
+        noise: As many samples, with as many axes. The leading axes of all the arguments broadcast.
+        snr: The ratio of their energies in decibels, ``(...)``.
+        lengths: How many samples of each row count towards the energies, ``(...)``. Noise is added to the rest too.
+
+    Returns:
+        The sum, in the wider of the two signals' dtypes.
+
+    Example:
+        >>> add_noise(torch.ones(4), torch.tensor([5.0, -5.0, 5.0, -5.0]), torch.tensor(20.0))
+        tensor([1.1000, 0.9000, 1.1000, 0.9000])
+    """
+    check_waveform("waveform", waveform)
+    check_waveform("noise", noise)
+    check_tensor("snr", snr)
+    _check_beside(waveform, "noise", noise, list(noise.shape[:-1]))
+    _check_beside(waveform, "snr", snr, list(snr.shape))
+    if lengths is not None:
+        check_tensor("lengths", lengths)
+        _check_beside(waveform, "lengths", lengths, list(lengths.shape))
+    if noise.shape[-1] != waveform.shape[-1]:
+        raise ValueError(f"noise must have the {waveform.shape[-1]} samples of waveform, but got {noise.shape[-1]}")
+
+    dtype = torch.promote_types(waveform.dtype, noise.dtype)
+    samples, added = widen(cast(waveform, dtype)), widen(cast(noise, dtype))
+    if lengths is None:
+        balance = _balance(samples, added)
+    else:
+        counts = torch.arange(samples.shape[-1], device=samples.device) < lengths[..., None]
+        balance = _balance(torch.where(counts, samples, 0.0), torch.where(counts, added, 0.0))
+    scale = balance * (cast(snr, balance.dtype) * (math.log(10) / -20)).exp()
+    return cast(torch.addcmul(samples, cast(scale, samples.dtype).unsqueeze(-1), added), dtype)

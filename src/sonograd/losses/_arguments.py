@@ -1,7 +1,7 @@
 """What every loss does with its arguments, and with its values at the end."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,19 +9,9 @@ from torch import Tensor
 from sonograd._core import padded
 from sonograd._core.checks import check_alike, check_choice, check_length, check_number, check_waveform
 from sonograd._core.framing import as_rows
-from sonograd._core.precision import working_dtype
+from sonograd._core.precision import cast, working_dtype
 from sonograd.functional._lengths import item_lengths
-
-
-class Signals(NamedTuple):
-    """The two waveforms of a loss as ``(row, time)``, checked and in one working precision."""
-
-    estimate: Tensor
-    target: Tensor
-    #: The samples of each row, if the batch is padded.
-    lengths: Tensor | None
-    #: The axes that the rows came from.
-    leading: tuple[int, ...]
+from sonograd.functional._spectral_loss import Signals, mean
 
 
 def check_reduction(reduction: str) -> None:
@@ -44,7 +34,7 @@ def widened(name: str, x: Tensor, other_name: str, other: Tensor) -> tuple[Tenso
     """The two arguments of a loss, checked and in one working precision."""
     check_alike(name, x, other_name, other)
     dtype = working_dtype(torch.promote_types(x.dtype, other.dtype))
-    return x.to(dtype), other.to(dtype)
+    return cast(x, dtype), cast(other, dtype)
 
 
 def waveforms(name: str, x: Tensor, other_name: str, other: Tensor, lengths: Tensor | None, least: int = 1) -> Signals:
@@ -56,11 +46,6 @@ def waveforms(name: str, x: Tensor, other_name: str, other: Tensor, lengths: Ten
     lengths = item_lengths(name, x, lengths, least=least)
     of_rows = None if lengths is None else padded.row_lengths(x, lengths)
     return Signals(as_rows(x), as_rows(other), of_rows, tuple(x.shape[:-1]))
-
-
-def mean(x: Tensor, dim: int) -> Tensor:
-    """The mean along ``dim``. That of nothing is zero, so that an empty batch leaves a model alone."""
-    return padded.mean(x, None, dim).squeeze(dim)
 
 
 def reduced(of_rows: Tensor, leading: tuple[int, ...], reduction: str) -> Tensor:

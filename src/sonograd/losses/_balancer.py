@@ -7,7 +7,7 @@ from torch import Tensor, distributed
 
 from sonograd._core.checks import check_floating, check_non_negative, check_positive, check_range, check_tensor
 from sonograd._core.precision import widen, widest
-from sonograd._core.state import StateModule
+from sonograd._core.tables import StateModule
 
 
 class Balancer(StateModule):

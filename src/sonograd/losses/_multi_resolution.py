@@ -6,10 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from sonograd._kernels.stft_loss.reference import frame_counts, row_means
-from sonograd.losses._arguments import Signals, for_each, one_each, waveforms
+from sonograd.functional._spectral_loss import TERMS, Signals, map_means
+from sonograd.losses._arguments import for_each, one_each, waveforms
 from sonograd.losses._stft import STFTLoss, can_evaluate_together, evaluate
-from sonograd.losses._terms import TERMS
 
 
 class MultiResolutionSTFTLoss(nn.Module):
@@ -93,11 +92,11 @@ def mean_of(losses: list[Any], estimate: tuple[str, Tensor], target: tuple[str, 
     """The mean of several :class:`STFTLoss`, for two arguments that come with their names."""
     signals = waveforms(*estimate, *target, lengths)
     if len(losses) > 1 and can_evaluate_together(losses):
-        totals, terms = evaluate(losses, signals, as_map=False)
+        total, terms = evaluate(losses, signals, as_map=False)
         if losses[0].output == "loss":
-            return totals.mean(0)
+            return total
         lists = [[terms[name][i] if name in terms else 0.0 for i in range(len(losses))] for name in TERMS]
-        return (totals.mean(0), *lists)
+        return (total, *lists)
 
     # A loss that the user has put in need not know of lengths.
     results = [loss(estimate[1], target[1], *([] if lengths is None else [lengths])) for loss in losses]
@@ -115,5 +114,7 @@ def _by_row(value: Any, loss: Any, signals: Signals) -> Any:
     """A map ``(row, bin, frame)`` as the mean of each row, since maps of different resolutions cannot be added."""
     if not isinstance(value, Tensor) or value.dim() != 3:
         return value
-    n_frames = None if signals.lengths is None else frame_counts(signals.lengths, loss._resolution(signals.estimate))
-    return row_means(value, n_frames).reshape(signals.leading)
+    means = (
+        value.mean((1, 2)) if signals.lengths is None else map_means(value, loss._resolution(value), signals.lengths)
+    )
+    return means.reshape(signals.leading)

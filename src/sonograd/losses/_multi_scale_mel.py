@@ -4,16 +4,16 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from sonograd._core import safe
-from sonograd._core.checks import check_integer, check_non_negative
-from sonograd._core.stft import Edges, check_framing, choose_edges, least_length
+from sonograd._core.checks import check_framing, check_integer, check_non_negative
+from sonograd._core.framing import Framing, choose_framing, least_length
 from sonograd._core.tables import TableModule, loss_table
-from sonograd._design.mel import design_frame_bank
+from sonograd._design.banks import design_frame_bank
 from sonograd._design.windows import design_named_window
-from sonograd._kernels.stft_loss import moments
-from sonograd._kernels.stft_loss.reference import ERROR_POWER, ERROR_SIZE, LOG_DISTANCE, Resolution
+from sonograd.functional._spectral_loss import Distances, Level, Resolution, are_numbers, row_terms, total
 from sonograd.losses._arguments import (
     check_distance,
     check_reduction,
@@ -31,9 +31,9 @@ class _Scale(TableModule):
     window: Tensor
     fb: Tensor | None
 
-    def __init__(self, hop_length: int, edges: Edges, window: Tensor, bank: Tensor | None) -> None:
+    def __init__(self, hop_length: int, window: Tensor, bank: Tensor | None) -> None:
         super().__init__()
-        self.n_fft, self.hop_length, self.edges = len(window), hop_length, edges
+        self.n_fft, self.hop_length = len(window), hop_length
         self._register_table("window", window, persistent=False)
         if bank is None:
             self.fb = None
@@ -75,7 +75,7 @@ class MultiScaleMelLoss(nn.Module):
 
     Example:
         >>> target = torch.randn(4, 1, 8000)
-        >>> MultiScaleMelLoss(16000, [512, 2048], n_mels=40)(10 * target, target)
+        >>> MultiScaleMelLoss(16000, [512, 2048], n_mels=40)(10 * target, target).round(decimals=4)
         tensor(2.)
     """
 
@@ -128,35 +128,42 @@ class MultiScaleMelLoss(nn.Module):
             check_integer("fft_sizes", n_fft)
             hop = max(n_fft // 4, 1) if hop is None else hop
             check_framing(n_fft, hop, n_fft, hop_name="hop_sizes")
-            edges = choose_edges(n_fft, hop, True, "reflect", padding)
-            self._least = max(self._least, least_length(n_fft, hop, edges))
+            self._least = max(self._least, least_length(self._framing(n_fft, hop)))
             taper = design_named_window(window, n_fft)
             bank = (
                 None if n_bands is None else design_frame_bank(n_fft, sample_rate, low, high, n_bands, norm, mel_scale)
             )
-            self.scales.append(_Scale(hop, edges, taper / taper.norm() if normalized else taper, bank))
+            self.scales.append(_Scale(hop, taper / taper.norm() if normalized else taper, bank))
 
-    def _resolution(self, scale: Any, x: Tensor) -> Resolution:
+    def _framing(self, n_fft: int, hop_length: int) -> Framing:
+        return choose_framing(n_fft, hop_length, True, "reflect", self.padding)
+
+    def _resolution(self, scale: Any, x: Tensor, w_log: float, w_lin: float) -> Resolution:
+        log_squared, lin_squared = self.log_distance == "L2", self.lin_distance == "L2"
+        w_log = w_log / math.log(10) ** (2 if log_squared else 1)
         return Resolution(
-            scale.n_fft,
-            scale.hop_length,
             loss_table(x, "window", scale.window),
-            power_floor=safe.floor(),
-            squared=self.log_distance == "L2",
-            log_floor=max(self.log_floor, safe.floor()),
-            log_offset=self.log_offset,
-            bank=None if scale.fb is None else loss_table(x, "fb", scale.fb),
-            use_power=self.power == 2,
-            edges=None if self.padding is None else scale.edges,
-            only_logs=isinstance(self.w_lin_mag, (int, float)) and self.w_lin_mag == 0,
+            None if scale.fb is None else loss_table(x, "fb", scale.fb),
+            self._framing(scale.n_fft, scale.hop_length),
+            Level(self.power, safe.floor()),
+            Distances(max(self.log_floor, safe.floor()), self.log_offset, log_squared, lin_squared, w_log, w_lin),
         )
 
     def forward(self, input: Tensor, target: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Compare an estimate with a target, ``(..., time)``, for a padded batch up to each item's ``lengths``."""
-        x, y, ends, leading = waveforms("input", input, "target", target, lengths, self._least)
-        statistics = moments(x, y, [self._resolution(scale, x) for scale in self.scales], ends)
-        logs = statistics[..., LOG_DISTANCE] / math.log(10) ** (2 if self.log_distance == "L2" else 1)
-        bands = statistics[..., ERROR_POWER if self.lin_distance == "L2" else ERROR_SIZE]
-        weights = for_each("w_log_mag", self.w_log_mag, len(logs)), for_each("w_lin_mag", self.w_lin_mag, len(logs))
-        first, *rest = (u * log + v * lin for u, v, log, lin in zip(*weights, logs, bands, strict=True))
-        return reduced(sum(rest, first), leading, self.reduction)
+        signals, count = waveforms("input", input, "target", target, lengths, self._least), len(self.scales)
+        w_logs, w_lins = for_each("w_log_mag", self.w_log_mag, count), for_each("w_lin_mag", self.w_lin_mag, count)
+        is_fixed = are_numbers(w_logs + w_lins)
+        weights = zip(w_logs, w_lins, strict=True) if is_fixed else [(1.0, 1.0)] * count
+        resolutions = [
+            self._resolution(scale, signals.trained(), *pair) for scale, pair in zip(self.scales, weights, strict=True)
+        ]
+        if is_fixed and self.reduction == "mean":
+            return total(signals, resolutions)
+        _, logs, lins = row_terms(signals, resolutions).unbind(-1)
+        scales = (
+            logs + lins
+            if is_fixed
+            else torch.stack([u * log + v * lin for u, v, log, lin in zip(w_logs, w_lins, logs, lins, strict=True)])
+        )
+        return reduced(scales.sum(0), signals.leading, self.reduction)

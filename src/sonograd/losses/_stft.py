@@ -1,4 +1,4 @@
-"""The STFT loss at one resolution."""
+"""The STFT loss at one resolution: on bins, on mel bands and on pitch classes."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,23 +9,34 @@ from torch import Tensor
 from sonograd._core import safe
 from sonograd._core.checks import (
     check_choice,
+    check_framing,
     check_integer,
     check_length,
     check_non_negative,
     check_positive,
     check_waveform,
+    check_window,
 )
+from sonograd._core.framing import centred
+from sonograd._core.modes import is_plain
 from sonograd._core.precision import widen
-from sonograd._core.stft import check_framing, check_window
-from sonograd._core.tables import TableModule, loss_table
-from sonograd._design.chroma import design_chroma_bank
-from sonograd._design.mel import design_frame_bank
+from sonograd._core.tables import TableModule, have_same_values, loss_table
+from sonograd._design.banks import design_chroma_bank, design_frame_bank
 from sonograd._design.windows import design_named_window
-from sonograd._kernels.dispatch import is_plain
-from sonograd._kernels.stft_loss.reference import Resolution, magnitudes, spectrum
-from sonograd.losses._arguments import Signals, check_distance, check_reduction, check_weight, waveforms
+from sonograd.functional._spectral_loss import (
+    TERMS,
+    Distances,
+    Level,
+    Objective,
+    Resolution,
+    Signals,
+    Terms,
+    find_levels,
+    find_phases,
+    mean_loss,
+)
+from sonograd.losses._arguments import check_distance, check_reduction, check_weight, waveforms
 from sonograd.losses._magnitudes import SpectralConvergenceLoss, STFTMagnitudeLoss
-from sonograd.losses._terms import TERMS, Objective, Terms, map_terms, reduced_terms, row_terms
 from sonograd.losses._weighting import FIRFilter
 
 
@@ -162,21 +173,19 @@ class STFTLoss(TableModule):
         """The floored magnitude and the phase ``(..., freq, frame)`` of ``(..., time)``."""
         check_waveform("x", x)
         check_length("x", x.shape[-1], 1)
-        resolution = self._resolution(x)
-        bins = spectrum(widen(x), resolution)
-        return magnitudes(bins, resolution), safe.angle(bins)
+        signal, resolution = widen(x), self._resolution(x)._replace(bank=None)
+        return find_levels(signal, resolution), find_phases(signal, resolution)
 
     def _resolution(self, x: Tensor) -> Resolution:
         check_window(self.window, self.win_length)
+        squared = self.mag_distance == "L2"
         return Resolution(
-            self.fft_size,
-            self.hop_size,
-            window=loss_table(x, "window", self.window),
-            power_floor=max(self.eps, safe.floor()),
-            squared=self.mag_distance == "L2",
-            log_offset=self.log_eps,
-            bank=None if self.scale is None else loss_table(x, "fb", self.fb)[0].T,
-            fit_scale=self.scale_invariance,
+            loss_table(x, "window", self.window),
+            None if self.scale is None else loss_table(x, "fb", self.fb)[0].T,
+            centred(self.fft_size, self.hop_size),
+            Level(1.0, max(self.eps, safe.floor())),
+            Distances(log_offset=self.log_eps, log_squared=squared, lin_squared=squared),
+            self.scale_invariance,
         )
 
     def _weighted(self, signals: Signals) -> Signals:
@@ -191,16 +200,68 @@ class STFTLoss(TableModule):
         if replaced:
             raise NotImplementedError(f"STFTLoss.forward does not call {replaced[0]}; to change it, override forward")
         weights = self.w_sc, self.w_log_mag, self.w_lin_mag, self.w_phs
-        return Objective(
-            weights, self.reduction, self.per_item, self.wrap_phase, self.mag_distance == "L2", self.sc_floor
-        )
+        return Objective(weights, self.reduction, self.per_item, self.wrap_phase, self.sc_floor)
 
     def forward(self, input: Tensor, target: Tensor, lengths: Tensor | None = None) -> Any:
         """Compare an estimate with a target, ``(..., time)``. A padded batch's ``lengths`` imply ``per_item``."""
-        totals, terms = evaluate([self], waveforms("input", input, "target", target, lengths), as_map=True)
+        total, terms = evaluate([self], waveforms("input", input, "target", target, lengths), as_map=True)
         if self.output == "loss":
-            return totals[0]
-        return (totals[0], *(terms[name][0] if name in terms else 0.0 for name in TERMS))
+            return total
+        return (total, *(terms[name][0] if name in terms else 0.0 for name in TERMS))
+
+
+class MelSTFTLoss(STFTLoss):
+    """:class:`STFTLoss` with ``scale="mel"`` and ``n_mels`` bands. It takes all other arguments of that class.
+
+    Example:
+        >>> target = torch.randn(4, 8000)
+        >>> MelSTFTLoss(16000, n_mels=80)(2 * target, target)  # 1 + ln 2
+        tensor(1.6931)
+    """
+
+    def __init__(
+        self,
+        sample_rate: float,
+        fft_size: int = 1024,
+        hop_size: int = 256,
+        win_length: int = 1024,
+        window: str = "hann_window",
+        w_sc: float = 1.0,
+        w_log_mag: float = 1.0,
+        w_lin_mag: float = 0.0,
+        w_phs: float = 0.0,
+        n_mels: int = 128,
+        **kwargs: Any,
+    ) -> None:
+        weights = w_sc, w_log_mag, w_lin_mag, w_phs
+        super().__init__(fft_size, hop_size, win_length, window, *weights, sample_rate, "mel", n_mels, **kwargs)
+
+
+class ChromaSTFTLoss(STFTLoss):
+    """:class:`STFTLoss` with ``scale="chroma"`` and ``n_chroma`` classes. It takes all other arguments of that class.
+
+    Example:
+        >>> target = torch.randn(4, 8000)
+        >>> ChromaSTFTLoss(16000)(2 * target, target)  # 1 + ln 2
+        tensor(1.6931)
+    """
+
+    def __init__(
+        self,
+        sample_rate: float,
+        fft_size: int = 1024,
+        hop_size: int = 256,
+        win_length: int = 1024,
+        window: str = "hann_window",
+        w_sc: float = 1.0,
+        w_log_mag: float = 1.0,
+        w_lin_mag: float = 0.0,
+        w_phs: float = 0.0,
+        n_chroma: int = 12,
+        **kwargs: Any,
+    ) -> None:
+        weights = w_sc, w_log_mag, w_lin_mag, w_phs
+        super().__init__(fft_size, hop_size, win_length, window, *weights, sample_rate, "chroma", n_chroma, **kwargs)
 
 
 def _design_bands(scale: str, fft_size: int, sample_rate: float | None, n_bins: int | None) -> Tensor:
@@ -218,19 +279,23 @@ def can_evaluate_together(losses: Sequence[Any]) -> bool:
     return all(
         is_plain(loss, STFTLoss)
         and loss._objective() == losses[0]._objective()
-        and loss.perceptual_weighting == losses[0].perceptual_weighting
+        and (loss.perceptual_weighting, loss.output) == (losses[0].perceptual_weighting, losses[0].output)
         for loss in losses
     )
 
 
 def evaluate(losses: Sequence[STFTLoss], signals: Signals, as_map: bool) -> tuple[Tensor, Terms]:
-    """The totals and terms of losses that share an objective, along the first axis."""
-    objective = losses[0]._objective()
-    find = reduced_terms if objective.reduction != "none" else map_terms if as_map else row_terms
-    if losses[0].perceptual_weighting:  # each has a filter of its own
-        each = [find(loss._weighted(signals), [loss._resolution(signals.estimate)], objective) for loss in losses]
-        terms = {name: torch.cat([terms[name] for terms in each]) for name in each[0]}
-    else:
-        terms = find(signals, [loss._resolution(signals.estimate) for loss in losses], objective)
-    first, *rest = (objective.weight(name) * term for name, term in terms.items())
-    return sum(rest, first), terms
+    """The mean of losses that share an objective and, if their output is ``"full"``, their terms."""
+    first = losses[0]
+    if first.perceptual_weighting:
+        # Each loss holds a filter of its own, as in auraloss's checkpoints. Unless one was changed, one run serves all.
+        filters = [loss.prefilter for loss in losses]
+        is_shared = all(is_plain(each, FIRFilter) for each in filters) and have_same_values(
+            [f.fir.weight for f in filters]
+        )
+        if len(losses) > 1 and not is_shared:
+            totals, terms = zip(*[evaluate([loss], signals, as_map) for loss in losses], strict=True)
+            return torch.stack(totals).mean(0), {name: torch.cat([each[name] for each in terms]) for name in terms[0]}
+        signals = first._weighted(signals)
+    resolutions = [loss._resolution(signals.trained()) for loss in losses]
+    return mean_loss(signals, resolutions, first._objective(), as_map, first.output != "loss")

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from sonograd._core import padded
 from sonograd._core.checks import check_non_negative, check_positive
-from sonograd._kernels import dispatch
+from sonograd._core.modes import savable
 from sonograd.losses._arguments import check_reduction, reduced, waveforms
 
 #: The least ``eps``. The gradient of a ratio divides by its square, which float32 must hold.
@@ -32,9 +32,7 @@ class _RowLoss(nn.Module):
     def forward(self, input: Tensor, target: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Compare an estimate with a target, ``(..., time)``, for a padded batch up to each item's ``lengths``."""
         x, y, ends, leading = waveforms("input", input, "target", target, lengths)
-        losses = self._of_rows(
-            padded.keep(x, ends), padded.keep(dispatch.savable(y), ends), ends, max(self.eps, _LEAST_EPS)
-        )
+        losses = self._of_rows(padded.keep(x, ends), padded.keep(savable(y), ends), ends, max(self.eps, _LEAST_EPS))
         return reduced(losses[:, 0], leading, self.reduction)
 
 

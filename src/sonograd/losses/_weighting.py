@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from sonograd._core import padded
 from sonograd._core.tables import TableModule, loss_table
-from sonograd._design.weighting import design_a_weighting
+from sonograd._design.fir import design_a_weighting
 from sonograd.functional import convolve
 
 

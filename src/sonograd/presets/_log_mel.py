@@ -1,27 +1,15 @@
 """The front end of which the presets are settings."""
 
 import math
-from typing import NamedTuple
 
 from torch import Tensor, nn
 
-from sonograd._core import padded, safe
-from sonograd._kernels.dispatch import is_plain
+from sonograd._core import padded
 from sonograd.functional._lengths import item_lengths
-from sonograd.transforms import MelScale, MelSpectrogram
-from sonograd.transforms._fused import try_fused
+from sonograd.streaming._rules import Overlapping, Rule
+from sonograd.transforms._mel import Guard, MelSpectrogram, mel_bands, mel_reach
 
-
-class Guard(NamedTuple):
-    """What keeps a root or a logarithm away from zero: ``max(x, floor) + offset``."""
-
-    floor: float = 0.0
-    offset: float = 0.0
-
-    def apply(self, x: Tensor) -> Tensor:
-        """The guarded values. Below the floor their gradient is zero."""
-        x = x.clamp_min(self.floor) if self.floor else x
-        return safe.raised(x, self.offset) if self.offset else x
+__all__ = ["Guard", "LogMel"]
 
 
 class LogMel(nn.Module):
@@ -48,13 +36,7 @@ class LogMel(nn.Module):
         return self.spectrogram.output_lengths(lengths)
 
     def _bands(self, waveform: Tensor, lengths: Tensor | None) -> Tensor:
-        if is_plain(self.mel_scale, MelScale):
-            fused = try_fused(self.spectrogram, self.mel_scale.fb, waveform, lengths, self._root_guard)
-            if fused is not None:
-                return fused
-        bins = self.spectrogram(waveform, lengths)
-        bands: Tensor = self.mel_scale(bins if self._root_guard is None else self._root_guard.apply(bins).sqrt())
-        return bands
+        return mel_bands(self.spectrogram, self.mel_scale, waveform, lengths, self._root_guard)
 
     def _log_bands(self, waveform: Tensor, lengths: Tensor | None) -> Tensor:
         logs = self._log_guard.apply(self._bands(waveform, lengths)).log()
@@ -67,3 +49,7 @@ class LogMel(nn.Module):
     def forward(self, waveform: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Transform ``(..., time)`` into ``(..., n_mels, time)``, for a padded batch up to each item's ``lengths``."""
         return padded.keep(self._log_bands(waveform, lengths), self._frames(waveform, lengths))
+
+    def streaming_rule(self) -> Rule:
+        """That of the spectrogram."""
+        return Overlapping(mel_reach(self.spectrogram, self.mel_scale))

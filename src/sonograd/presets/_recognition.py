@@ -11,7 +11,11 @@ from sonograd._core.precision import widen
 from sonograd.functional import amplitude_to_DB, preemphasis
 from sonograd.functional._lengths import as_lengths, item_lengths
 from sonograd.presets._log_mel import Guard, LogMel
+from sonograd.streaming._reach import Reach
+from sonograd.streaming._rules import Overlapping, Rule, refuse
 from sonograd.transforms import MelSpectrogram
+from sonograd.transforms._features import refuse_peak
+from sonograd.transforms._mel import mel_reach
 
 
 class _WholeHops(LogMel):
@@ -20,6 +24,9 @@ class _WholeHops(LogMel):
     def output_lengths(self, lengths: Tensor) -> Tensor:
         """The frames of clips that have these numbers of samples."""
         return as_lengths(lengths) // self.hop_length
+
+    def _reach(self) -> Reach:
+        return mel_reach(self.spectrogram, self.mel_scale).waiting_for(self.hop_length - 1)
 
 
 class WhisperMel(_WholeHops):
@@ -37,6 +44,11 @@ class WhisperMel(_WholeHops):
         n_frames, bels = self._frames(waveform, lengths), None if self.top_db is None else self.top_db / 10
         logs = amplitude_to_DB(bands, 1.0, self._log_guard.floor, 0.0, top_db=bels, per_item=True, lengths=n_frames)
         return padded.keep((logs + 4) / 4, n_frames)
+
+    def streaming_rule(self) -> Rule:
+        """That of the spectrogram, if there is no floor below the peak."""
+        refuse_peak(self, self.top_db, "pass top_db=None to whisper_mel")
+        return Overlapping(self._reach())
 
 
 def whisper_mel(
@@ -103,6 +115,18 @@ class NeMoMel(_WholeHops):
         if self.normalize is not None:
             logs = self._normalized(logs, n_frames)
         return fit_length(padded.keep(logs, n_frames), (width + step - 1) // step * step)
+
+    def streaming_rule(self) -> Rule:
+        """That of the spectrogram, if no option needs the whole clip."""
+        if self.normalize is not None:
+            reason = f"normalize='{self.normalize}' takes the mean and the deviation of the whole clip"
+            refuse(self, reason, "pass normalize=None to nemo_mel")
+        if self.training and self.dither > 0:
+            cure = "pass dither=0.0 to nemo_mel, or call module.eval()"
+            refuse(self, "dither would draw other noise than it does for the whole clip", cure)
+        reach = self._reach()
+        # The pre-emphasis reads one sample further back, and the closing zeros depend on the count of all frames.
+        return Overlapping(reach._replace(first=reach.first - 1).in_groups(max(self.pad_to, 1)))
 
 
 def nemo_mel(

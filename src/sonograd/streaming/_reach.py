@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
+from sonograd._core.framing import Framing, count_samples, least_length
+
 #: Only resamplers whose rates do not follow on from each other make a chain with a longer period, in outputs.
 _LONGEST_PERIOD = 2**20
 
@@ -44,15 +46,17 @@ class Reach(NamedTuple):
         return Reach(size * self.n_in, size * self.n_out, size * self.first, size * self.last, self.least)
 
 
-def of_frames(size: int, hop: int, lead: int) -> Reach:
-    """The reach of frames, the first of which begins ``lead`` samples before the clip."""
-    return Reach(int(hop), 1, -int(lead), int(size - 1 - lead))
+def of_frames(framing: Framing, least: int = 1) -> Reach:
+    """The reach of frames, in a module that takes no fewer than ``least`` inputs."""
+    last = int(max(framing.size - framing.left, least_length(framing))) - 1
+    return Reach(int(framing.hop), 1, int(min(-framing.left, last + 1 - least)), last, int(least))
 
 
-def of_overlap_add(size: int, hop: int, edge: int) -> Reach:
-    """The reach of frames that are added up, and lose ``edge`` samples at each end."""
-    reach = Reach(1, int(hop), int(edge - size + hop), int(edge))
-    return reach.waiting_for(int(2 * edge - size + hop))  # or the sample might turn out to lie in the closing edge
+def of_overlap_add(framing: Framing) -> Reach:
+    """The reach of frames that are added up, and lose the framing's extensions."""
+    # A sample also waits until it is sure not to lie in the closing extension.
+    last = max(framing.left, -count_samples(0, framing))
+    return Reach(1, int(framing.hop), int(framing.left - framing.size + framing.hop), int(last))
 
 
 def latency(chain: Sequence[Reach]) -> int:

@@ -14,10 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor, nn
 
-from sonograd.streaming._plan import kind_of
-from sonograd.streaming._stages import Stage, State
+from sonograd.streaming._plan import Stage, kind_of
+from sonograd.streaming._rules import State
 
 _VERSION = 1
+_PLAIN = bool, int, float, str, type(None)
 
 
 class Progress(NamedTuple):
@@ -43,7 +44,8 @@ def _settings(module: nn.Module) -> dict[str, Any]:
     for path, part in module.named_modules():
         for name, value in vars(part).items():
             plain = value.item() if isinstance(value, np.generic) else value
-            if not name.startswith("_") and name != "training" and type(plain) in (bool, int, float, str, type(None)):
+            parts = plain if type(plain) is tuple else (plain,)
+            if not name.startswith("_") and name != "training" and all(type(each) in _PLAIN for each in parts):
                 settings[f"{path}.{name}".lstrip(".")] = plain
     tables = [*module.named_buffers(), *module.named_parameters()]
     return settings | {f"{name}.shape": list(table.shape) for name, table in tables}

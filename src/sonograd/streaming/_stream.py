@@ -8,10 +8,9 @@ from torch import Tensor, nn
 
 from sonograd._core.checks import check_same_device, check_tensor
 from sonograd.streaming import _saved
-from sonograd.streaming._plan import plan, time_dim
+from sonograd.streaming._plan import Stage, plan, time_dim
 from sonograd.streaming._reach import latency
 from sonograd.streaming._saved import Progress
-from sonograd.streaming._stages import Stage
 
 
 class Stream:
@@ -24,7 +23,8 @@ class Stream:
     The stream calls the module itself, not a copy, so move, cast and train that as usual. Several streams may share it.
 
     Args:
-        module: A transform or preset that needs only a part of the clip at a time, or an ``nn.Sequential`` of such.
+        module: One that needs only a part of the clip at a time: a transform or preset, one of PyTorch's activations
+            or one-dimensional convolutions, a module with a ``streaming_rule()``, or an ``nn.Sequential`` of such.
 
     Raises:
         ValueError: The module needs the whole clip, or might. The message gives the setting that cures it, if any does.
@@ -54,7 +54,7 @@ class Stream:
         With ``r`` input steps to an output step, output ``j`` stands at input ``floor(j * r)``. At the latest, it is
         returned by the push that brings input ``floor(j * r) + latency``. No smaller number has that property.
         """
-        return latency([stage.reach for stage in plan(self._module)])
+        return latency([stage.rule._reach for stage in plan(self._module)])
 
     def push(self, chunk: Tensor) -> Tensor:
         """Take the next steps of the clip, and return the outputs that they complete, which may be none.
@@ -106,12 +106,21 @@ class Stream:
         stages = plan(self._module)
         self._stages, self._progress = stages, _saved.load(stages, state_dict)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_stages"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # The module may hold this stream, and so be unfinished: its stages are found on the next call.
+        vars(self).update(state, _stages=[])
+
     def _follow_module(self) -> None:
         """Look at the module again, since hooks and settings can change at any time."""
-        if plan(self._module) != self._stages:
+        stages = plan(self._module)
+        if self._stages and stages != self._stages:
             if self._progress.layout is not None:
                 raise RuntimeError("the module's parts or sizes have changed in the middle of a clip; call reset()")
             self.reset()
+        self._stages = stages
 
     def _check_open(self) -> None:
         if self._progress.ended:
@@ -120,8 +129,8 @@ class Stream:
 
     def _advance(self, steps: Tensor, layout: Tensor, is_last: bool) -> Tensor:
         states = list(self._progress.states)
-        for index, stage in enumerate(self._stages):
-            steps, states[index] = stage.step(steps, states[index], is_last)
+        for index, (module, rule) in enumerate(self._stages):
+            steps, states[index] = rule._step(module, steps, states[index], is_last)
         self._progress = Progress(states, layout, is_last)
         return steps
 

@@ -1,29 +1,20 @@
 """The operations as modules, under the names, signatures and checkpoint keys of ``torchaudio.transforms``."""
 
 from sonograd.transforms._beamforming import MVDR, PSD, RTFMVDR, SoudenMVDR
-from sonograd.transforms._centroid import SpectralCentroid
 from sonograd.transforms._cepstrum import LFCC, MFCC
-from sonograd.transforms._convolution import Convolve, FFTConvolve
-from sonograd.transforms._decibels import AmplitudeToDB
-from sonograd.transforms._deltas import ComputeDeltas
-from sonograd.transforms._emphasis import Deemphasis, Preemphasis
+from sonograd.transforms._features import AmplitudeToDB, ComputeDeltas, SlidingWindowCmn, SpectralCentroid
 from sonograd.transforms._filter_banks import MDCT, PQMF, InverseMDCT
+from sonograd.transforms._filters import Convolve, Deemphasis, FFTConvolve, IIRFilter, Preemphasis
 from sonograd.transforms._griffin_lim import GriffinLim
-from sonograd.transforms._iir import IIRFilter
 from sonograd.transforms._kaldi import KaldiFbank
-from sonograd.transforms._loudness import Loudness
 from sonograd.transforms._masking import FrequencyMasking, SpecAugment, TimeMasking
 from sonograd.transforms._mel import InverseMelScale, MelScale, MelSpectrogram
-from sonograd.transforms._mu_law import MuLawDecoding, MuLawEncoding
-from sonograd.transforms._noise import AddNoise
-from sonograd.transforms._normalization import SlidingWindowCmn
-from sonograd.transforms._pitch import PitchShift, Speed, SpeedPerturbation
+from sonograd.transforms._pitch import PitchShift, Speed, SpeedPerturbation, TimeStretch
 from sonograd.transforms._resample import Resample
 from sonograd.transforms._spectrogram import InverseSpectrogram, Spectrogram
-from sonograd.transforms._stretch import TimeStretch
 from sonograd.transforms._transducer import RNNTLoss
 from sonograd.transforms._vad import Vad
-from sonograd.transforms._volume import Fade, Vol
+from sonograd.transforms._volume import AddNoise, Fade, Loudness, MuLawDecoding, MuLawEncoding, Vol
 
 __all__ = [
     "LFCC",

@@ -7,12 +7,15 @@ from torch import Tensor
 
 from sonograd._core import padded
 from sonograd._core.checks import check_integer
+from sonograd._core.modes import is_plain
 from sonograd._core.tables import TableModule
-from sonograd._design.dct import design_dct
+from sonograd._design.banks import design_dct
 from sonograd.functional._lengths import item_lengths
-from sonograd.functional._mel import apply_bank, design_linear_fbanks
-from sonograd.transforms._decibels import AmplitudeToDB
-from sonograd.transforms._fused import try_fused
+from sonograd.functional._mel import analyse_bands, apply_bank, design_linear_fbanks
+from sonograd.streaming._plan import check_plain, reach_of
+from sonograd.streaming._reach import Reach
+from sonograd.streaming._rules import Overlapping, Rule
+from sonograd.transforms._features import AmplitudeToDB, refuse_peak
 from sonograd.transforms._mel import MelSpectrogram
 from sonograd.transforms._spectrogram import Spectrogram
 
@@ -36,6 +39,13 @@ class _Cepstrum(TableModule):
         n_frames = item_lengths("waveform", bands, n_frames)
         levels = padded.keep((bands + 1e-6).log(), n_frames) if natural_log else self.amplitude_to_DB(bands, n_frames)
         return apply_bank(levels, self.dct_mat, "waveform", "dct_mat")
+
+    def _rule(self, reach: Reach, natural_log: str) -> Rule:
+        if not getattr(self, natural_log):
+            check_plain(self.amplitude_to_DB, AmplitudeToDB)
+            cure = f"pass {natural_log}=True, or set module.amplitude_to_DB.top_db = None"
+            refuse_peak(self, self.amplitude_to_DB.top_db, cure)
+        return Overlapping(reach)
 
 
 class MFCC(_Cepstrum):
@@ -90,6 +100,10 @@ class MFCC(_Cepstrum):
         """Transform ``(..., time)`` into ``(..., n_mfcc, time)``. A padded batch's ``lengths`` imply ``per_item``."""
         bands = self.MelSpectrogram(waveform, lengths)
         return self._coefficients(bands, self.log_mels, None if lengths is None else self.output_lengths(lengths))
+
+    def streaming_rule(self) -> Rule:
+        """That of the spectrogram, if there is no floor below the peak."""
+        return self._rule(reach_of(self.MelSpectrogram, MelSpectrogram), "log_mels")
 
 
 class LFCC(_Cepstrum):
@@ -154,7 +168,13 @@ class LFCC(_Cepstrum):
         """Transform ``(..., time)`` into ``(..., n_lfcc, time)``. A padded batch's ``lengths`` imply ``per_item``."""
         bands: Tensor | None = None
         if not torch.jit.is_scripting():
-            bands = try_fused(self.Spectrogram, self.filter_mat, waveform, lengths)
+            part = self.Spectrogram
+            if is_plain(part, Spectrogram):
+                bands = analyse_bands(waveform, part.window, part._settings(), lengths, self.filter_mat, "filter_mat")
         if bands is None:
             bands = apply_bank(self.Spectrogram(waveform, lengths), self.filter_mat, "waveform", "filter_mat")
         return self._coefficients(bands, self.log_lf, None if lengths is None else self.output_lengths(lengths))
+
+    def streaming_rule(self) -> Rule:
+        """That of the spectrogram, if there is no floor below the peak."""
+        return self._rule(reach_of(self.Spectrogram, Spectrogram), "log_lf")

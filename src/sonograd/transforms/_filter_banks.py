@@ -8,8 +8,10 @@ from torch import Tensor
 
 from sonograd._core.checks import check_integer, check_non_negative, check_positive, check_range
 from sonograd._core.tables import TableModule
-from sonograd._design.pqmf import design_pqmf
-from sonograd.functional._filter_banks import inverse_mdct, join_bands, mdct, mdct_edge, split_bands
+from sonograd._design.fir import design_pqmf
+from sonograd.functional._filter_banks import band_framing, inverse_mdct, join_bands, mdct, mdct_framing, split_bands
+from sonograd.streaming._reach import of_frames, of_overlap_add
+from sonograd.streaming._rules import Overlapping, Rule
 
 
 class PQMF(TableModule):
@@ -62,6 +64,10 @@ class PQMF(TableModule):
         """The same as ``analysis``."""
         return self.analysis(x)
 
+    def streaming_rule(self) -> Rule:
+        """That of ``analysis``."""
+        return Overlapping(of_frames(band_framing(*self.analysis_filter[:, 0].shape)))
+
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
         state_dict.pop(prefix + "updown_filter", None)  # the original drops and inserts samples by a convolution
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
@@ -75,7 +81,7 @@ class _Lapped(TableModule):
         check_integer("frame_len", frame_len, 2)
         if frame_len % 2 == 1:
             raise ValueError(f"frame_len must be even, but got {frame_len}")
-        mdct_edge(frame_len, padding)
+        mdct_framing(frame_len, padding)
         self.frame_len, self.padding = frame_len, padding
         steps = torch.arange(frame_len, dtype=torch.float64, device="cpu")
         self._register_table("window", ((steps + 0.5) * (math.pi / frame_len)).sin())
@@ -100,6 +106,10 @@ class MDCT(_Lapped):
         """Transform ``(..., time)`` into ``(..., bin, frame)``."""
         return mdct(waveform, self.window, self.padding)
 
+    def streaming_rule(self) -> Rule:
+        """A frame waits for its last sample."""
+        return Overlapping(of_frames(mdct_framing(len(self.window), self.padding)))
+
 
 class InverseMDCT(_Lapped):
     """Undo the :class:`MDCT` that has the same arguments.
@@ -113,3 +123,7 @@ class InverseMDCT(_Lapped):
     def forward(self, coefficients: Tensor) -> Tensor:
         """Transform ``(..., bin, frame)`` into ``(..., time)``."""
         return inverse_mdct(coefficients, self.window, self.padding)
+
+    def streaming_rule(self) -> Rule:
+        """A sample waits for the last frame that covers it."""
+        return Overlapping(of_overlap_add(mdct_framing(len(self.window), self.padding)))

@@ -5,6 +5,9 @@ from torch import Tensor, nn
 
 from sonograd._core.checks import check_integer
 from sonograd.compliance.kaldi import fbank, output_lengths
+from sonograd.compliance.kaldi._frames import kaldi_framing
+from sonograd.streaming._reach import of_frames
+from sonograd.streaming._rules import Overlapping, Rule, refuse
 
 
 class KaldiFbank(nn.Module):
@@ -109,3 +112,15 @@ class KaldiFbank(nn.Module):
             window_type=self.window_type,
             lengths=lengths,
         )
+
+    def streaming_rule(self) -> Rule:
+        """A frame waits for its last sample, if no option needs the whole clip."""
+        if self.subtract_mean:
+            cure = "pass subtract_mean=False, and follow it with SlidingWindowCmn"
+            refuse(self, "subtract_mean takes the mean of the whole clip", cure)
+        if self.min_duration > 0:
+            refuse(self, "min_duration judges the length of the whole clip", "pass min_duration=0.0")
+        if self.dither != 0:
+            refuse(self, "dither would draw other noise than it does for the whole clip", "pass dither=0.0")
+        framing = kaldi_framing(self.sample_frequency, self.frame_length, self.frame_shift, self.snip_edges)
+        return Overlapping(of_frames(framing), (-1, -2))

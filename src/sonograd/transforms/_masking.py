@@ -8,7 +8,7 @@ from sonograd._core.checks import check_integer, check_tensor
 from sonograd._core.precision import widen
 from sonograd.functional._lengths import item_lengths
 from sonograd.functional._masking import check_settings, mask
-from sonograd.transforms._lengths import KeepsLength
+from sonograd.transforms._features import KeepsLength
 
 
 def _refuse_lengths(mask_value: object) -> None:

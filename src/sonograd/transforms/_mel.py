@@ -1,18 +1,33 @@
 """Mel bands, from a spectrogram or from a waveform, and back."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from sonograd._core import safe
 from sonograd._core.checks import check_choice, check_integer, check_positive
+from sonograd._core.modes import is_plain
 from sonograd._core.tables import TableModule
-from sonograd._kernels.dispatch import is_plain
-from sonograd.functional._mel import apply_bank, design_fbanks, undo_bank
+from sonograd.functional._mel import analyse_bands, apply_bank, design_fbanks, undo_bank
 from sonograd.functional._spectrogram import warn_if_given
-from sonograd.transforms._fused import try_fused
+from sonograd.streaming._plan import check_plain, reach_of
+from sonograd.streaming._reach import Reach
+from sonograd.streaming._rules import Overlapping, Rule, pointwise
 from sonograd.transforms._spectrogram import Spectrogram
+
+
+class Guard(NamedTuple):
+    """What keeps a root or a logarithm away from zero: ``max(x, floor) + offset``."""
+
+    floor: float = 0.0
+    offset: float = 0.0
+
+    def apply(self, x: Tensor) -> Tensor:
+        """The guarded values. Below the floor their gradient is zero."""
+        x = x.clamp_min(self.floor) if self.floor else x
+        return safe.raised(x, self.offset) if self.offset else x
 
 
 class _MelBank(TableModule):
@@ -83,6 +98,10 @@ class MelScale(_MelBank):
         """Transform ``(..., n_stft, time)`` into ``(..., n_mels, time)``."""
         return apply_bank(specgram, self.fb)
 
+    def streaming_rule(self) -> Rule:
+        """Each frame stands alone."""
+        return pointwise(-1)
+
 
 class InverseMelScale(_MelBank):
     """Estimate a spectrogram from its mel bands.
@@ -124,6 +143,10 @@ class InverseMelScale(_MelBank):
     def forward(self, melspec: Tensor) -> Tensor:
         """Transform ``(..., n_mels, time)`` into ``(..., n_stft, time)``."""
         return undo_bank(melspec, self.fb)
+
+    def streaming_rule(self) -> Rule:
+        """Each frame stands alone."""
+        return pointwise(-1)
 
 
 class MelSpectrogram(nn.Module):
@@ -205,10 +228,35 @@ class MelSpectrogram(nn.Module):
 
     def forward(self, waveform: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Transform ``(..., time)`` into ``(..., n_mels, time)``, for a padded batch up to each item's ``lengths``."""
-        if not torch.jit.is_scripting():  # noqa: SIM102
-            if is_plain(self.mel_scale, MelScale):
-                fused = try_fused(self.spectrogram, self.mel_scale.fb, waveform, lengths)
-                if fused is not None:
-                    return fused
+        if not torch.jit.is_scripting():
+            return mel_bands(self.spectrogram, self.mel_scale, waveform, lengths)
         bands: Tensor = self.mel_scale(self.spectrogram(waveform, lengths))
         return bands
+
+    def streaming_rule(self) -> Rule:
+        """That of the spectrogram."""
+        return Overlapping(mel_reach(self.spectrogram, self.mel_scale))
+
+
+def mel_bands(
+    spectrogram: Spectrogram, scale: MelScale, waveform: Tensor, lengths: Tensor | None, root_guard: Guard | None = None
+) -> Tensor:
+    """``scale(spectrogram(waveform, lengths))``. The two are called only if one was replaced or has hooks.
+
+    With a ``root_guard``, the bands gather the roots of the guarded powers.
+    """
+    if (
+        is_plain(spectrogram, Spectrogram)
+        and is_plain(scale, MelScale)
+        and (root_guard is None or spectrogram.power == 2)
+    ):
+        return analyse_bands(waveform, spectrogram.window, spectrogram._settings(), lengths, scale.fb, "fb", root_guard)
+    bins = spectrogram(waveform, lengths)
+    bands: Tensor = scale(bins if root_guard is None else root_guard.apply(bins).sqrt())
+    return bands
+
+
+def mel_reach(spectrogram: Spectrogram, scale: MelScale) -> Reach:
+    """What :func:`mel_bands` reads of a clip."""
+    check_plain(scale, MelScale)
+    return reach_of(spectrogram, Spectrogram)

@@ -1,5 +1,6 @@
 """A change of sample rate."""
 
+import math
 from typing import Any
 
 import torch
@@ -8,9 +9,18 @@ from torch.nn.parameter import UninitializedParameter
 
 from sonograd._core.tables import TableModule
 from sonograd._design.sinc import Lowpass, count_width, design_sinc
-from sonograd._kernels.resample.reference import band_columns
 from sonograd.functional._lengths import as_lengths
-from sonograd.functional._resample import apply_kernel, choose_lowpass, reduce_rates, resampled_lengths, unchanged
+from sonograd.functional._resample import (
+    apply_kernel,
+    choose_lowpass,
+    compacted,
+    pick_outputs,
+    reduce_rates,
+    resampled_lengths,
+    unchanged,
+)
+from sonograd.streaming._reach import Reach
+from sonograd.streaming._rules import Overlapping, Rule, pointwise
 
 
 class Resampling(TableModule):
@@ -48,7 +58,7 @@ class Resampling(TableModule):
             n_in, n_out = reduce_rates(self.orig_freq, self.new_freq)
             compact, dense = (n_out, 2 * self.width), (n_out, 1, n_in + 2 * self.width)
             if stored.shape == dense:
-                stored = state_dict[prefix + "kernel"] = _compacted(stored, n_in, self.width)
+                stored = state_dict[prefix + "kernel"] = compacted(stored, n_in, self.width)
             if stored.shape in (compact, dense) and stored.shape != kernel.shape:
                 kernel.data = kernel.new_empty(stored.shape)
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
@@ -109,10 +119,19 @@ class Resample(Resampling):
         """Resample ``(..., time)``, for a padded batch up to each item's ``lengths``. Equal rates make no copy."""
         return self._resample(waveform, lengths)
 
+    def streaming_rule(self) -> Rule:
+        """A sample waits for the filter's width."""
+        n_in, n_out = reduce_rates(self.orig_freq, self.new_freq)
+        kernel = self.kernel
+        if n_in == n_out or kernel is None:
+            return pointwise(-1)
 
-def _compacted(dense: Tensor, n_in: int, width: int) -> Tensor:
-    """The band of a dense kernel, or the kernel itself if it has been trained to reach outside of that."""
-    rows = dense[:, 0]
-    band = band_columns(n_in, len(rows), 2 * width, dense.device)
-    outside = rows.scatter(1, band, 0).abs().max()
-    return rows.gather(1, band) if dense.is_meta or outside <= 1e-7 * rows.abs().max() else dense
+        def few_outputs(excerpt: Tensor, start: int, stop: int | None) -> Tensor | None:
+            # The module computes whole periods, and where the rates have no common factor a period lasts a second.
+            if kernel.dim() == 3 or stop is None or math.prod(excerpt.shape[:-1]) * (stop - start) >= n_out:
+                return None
+            return pick_outputs(excerpt, kernel, n_in, n_out, start, stop)
+
+        # Each row of a dense kernel spans a whole period, and the filter's width on each side of that.
+        width = (kernel.shape[-1] + (n_in if kernel.dim() == 3 else 0)) // 2
+        return Overlapping(Reach(n_in, n_out, (1 - width) * n_out, width * n_out), _shortcut=few_outputs)

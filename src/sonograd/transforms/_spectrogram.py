@@ -6,12 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sonograd._core.checks import check_integer
-from sonograd._core.stft import check_framing, choose_edges, count_each_frames, count_each_samples
+from sonograd._core.checks import check_framing, check_integer
+from sonograd._core.framing import Framing, count_each_frames, count_each_samples
 from sonograd._core.tables import TableModule
 from sonograd._design.windows import design_window
 from sonograd.functional._lengths import as_lengths
-from sonograd.functional._spectrogram import check_settings, inverse_spectrogram, spectrogram, warn_if_given
+from sonograd.functional._spectrogram import Settings, analyse, check_settings, synthesise, warn_if_given
+from sonograd.streaming._reach import of_overlap_add
+from sonograd.streaming._rules import Overlapping, Rule, frames, refuse_circular
 
 
 class FramedModule(TableModule):
@@ -41,6 +43,12 @@ class FramedModule(TableModule):
     def extra_repr(self) -> str:
         """The sizes, for ``print(module)``."""
         return f"n_fft={self.n_fft}, win_length={self.win_length}, hop_length={self.hop_length}"
+
+    def _frames_rule(self, framing: Framing, pad: int) -> Rule:
+        if framing.left > 0:
+            refuse_circular(self, "pad_mode", framing.mode)
+        # To reflect the start takes the sample at `left`, which can lie just beyond the first frame.
+        return frames(framing.size, framing.hop, framing.left + pad, least=max(framing.left - pad, 0) + 1)
 
 
 class Spectrogram(FramedModule):
@@ -91,8 +99,9 @@ class Spectrogram(FramedModule):
     ) -> None:
         super().__init__(n_fft, win_length, hop_length, window_fn, wkwargs, invertible=False)
         warn_if_given("return_complex", return_complex)
-        check_settings(pad, power, normalized, center, pad_mode, padding)
-        choose_edges(n_fft, self.hop_length, center, pad_mode, padding)
+        check_settings(
+            n_fft, self.hop_length, self.win_length, pad, power, normalized, center, pad_mode, onesided, padding, False
+        )
         self.padding = padding
         self.pad = pad
         self.power = None if power is None else float(power)
@@ -101,29 +110,32 @@ class Spectrogram(FramedModule):
         self.pad_mode = pad_mode
         self.onesided = onesided
 
+    def _settings(self) -> Settings:
+        sizes = self.n_fft, self.hop_length, self.win_length
+        return check_settings(
+            *sizes,
+            self.pad,
+            self.power,
+            self.normalized,
+            self.center,
+            self.pad_mode,
+            self.onesided,
+            self.padding,
+            False,
+        )
+
     @torch.jit.export
     def output_lengths(self, lengths: Tensor) -> Tensor:
         """The frames of clips that have these numbers of samples."""
-        edges = choose_edges(self.n_fft, self.hop_length, self.center, self.pad_mode, self.padding)
-        return count_each_frames(as_lengths(lengths) + 2 * self.pad, self.n_fft, self.hop_length, edges)
+        return count_each_frames(as_lengths(lengths) + 2 * self.pad, self._settings().framing)
 
     def forward(self, waveform: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Transform ``(..., time)`` into ``(..., freq, time)``, for a padded batch up to each item's ``lengths``."""
-        return spectrogram(
-            waveform,
-            pad=self.pad,
-            window=self.window,
-            n_fft=self.n_fft,
-            hop_length=self.hop_length,
-            win_length=self.win_length,
-            power=self.power,
-            normalized=self.normalized,
-            center=self.center,
-            pad_mode=self.pad_mode,
-            onesided=self.onesided,
-            padding=self.padding,
-            lengths=lengths,
-        )
+        return analyse(waveform, self.window, self._settings(), lengths)
+
+    def streaming_rule(self) -> Rule:
+        """A frame waits for its last sample."""
+        return self._frames_rule(self._settings().framing, self.pad)
 
 
 class InverseSpectrogram(FramedModule):
@@ -170,38 +182,38 @@ class InverseSpectrogram(FramedModule):
         padding: str | None = None,
     ) -> None:
         super().__init__(n_fft, win_length, hop_length, window_fn, wkwargs, invertible=True)
-        check_settings(pad, None, normalized, False, pad_mode)
-        choose_edges(n_fft, self.hop_length, center, pad_mode, padding)
         self.padding = padding
         self.pad = pad
         self.normalized = normalized
         self.center = center
         self.pad_mode = pad_mode
         self.onesided = onesided
+        self._settings()
+
+    def _settings(self) -> Settings:
+        sizes = self.n_fft, self.hop_length, self.win_length
+        return check_settings(
+            *sizes, self.pad, None, self.normalized, self.center, self.pad_mode, self.onesided, self.padding, True
+        )
 
     @torch.jit.export
     def output_lengths(self, lengths: Tensor) -> Tensor:
         """The samples that these numbers of frames give, if there is no ``length``."""
-        edge = choose_edges(self.n_fft, self.hop_length, self.center, self.pad_mode, self.padding).width
-        return count_each_samples(as_lengths(lengths), self.n_fft, self.hop_length, edge)
+        return count_each_samples(as_lengths(lengths), self._settings().framing)
 
     def forward(self, spectrogram: Tensor, length: int | None = None, lengths: Tensor | None = None) -> Tensor:
         """Transform complex ``(..., freq, time)`` into ``(..., time)``, of ``length`` samples if that is given.
 
         Real pairs ``(..., freq, time, 2)`` will do too. ``lengths`` are the frames of each item of a padded batch.
         """
-        return inverse_spectrogram(
-            spectrogram,
-            length=length,
-            pad=self.pad,
-            window=self.window,
-            n_fft=self.n_fft,
-            hop_length=self.hop_length,
-            win_length=self.win_length,
-            normalized=self.normalized,
-            center=self.center,
-            pad_mode=self.pad_mode,
-            onesided=self.onesided,
-            padding=self.padding,
-            lengths=lengths,
-        )
+        return synthesise(spectrogram, self.window, self._settings(), length, lengths)
+
+    def streaming_rule(self) -> Rule:
+        """A sample waits for the last frame that covers it."""
+        return Overlapping(of_overlap_add(self._settings().framing), _shortcut=_refuse_pairs)
+
+
+def _refuse_pairs(excerpt: Tensor, start: int, stop: int | None) -> None:
+    """Offline the inverse takes real pairs too, but their last axis is not time."""
+    if not excerpt.is_complex():
+        raise ValueError(f"a stream's spectrogram must be complex, but got {excerpt.dtype}; see torch.view_as_complex")

@@ -14,7 +14,8 @@ from unittest import mock
 import pytest
 import torch
 
-from sonograd._kernels import dispatch
+from sonograd._runtime import backend
+from sonograd._runtime.fused import OPERATIONS
 from tests.kernels.host.fence import fenced
 
 _COMPILE = ["g++", "-std=c++17", "-shared", "-fPIC", "-ffp-contract=off", "-fno-gnu-unique"]
@@ -26,6 +27,7 @@ _WATCH += ["--param=tsan-instrument-func-entry-exit=0"]
 _DTYPES = {
     "float": torch.float32,
     "double": torch.float64,
+    "Complex": torch.complex64,
     "State": torch.float64,
     "Index": torch.int64,
     "Range": torch.int32,
@@ -65,7 +67,7 @@ def cuda_on_host(downwards=False, last_blocks=None, watched=False):
     grid are run, and nothing is fenced, since that would copy it. A run that is ``watched`` fails on any race, and is
     slow.
     """
-    launch = pytest.importorskip("sonograd._kernels.cuda.launch")
+    launch = pytest.importorskip("sonograd._runtime.cuda.launch")
     if shutil.which("g++") is None:
         pytest.skip("needs g++")
 
@@ -91,11 +93,12 @@ def cuda_on_host(downwards=False, last_blocks=None, watched=False):
         return mock.Mock(launch=run)
 
     def kernels(operation, device):
-        return importlib.import_module(f"sonograd._kernels.{operation}.cuda")
+        kind = "cuda" if "cuda" in OPERATIONS[operation].devices else "cpu"
+        return importlib.import_module(f"sonograd._ops.{operation}.{kind}")
 
     with (
         mock.patch.object(launch, "program", program),
-        mock.patch.object(dispatch, "kernels", kernels),
-        mock.patch.object(dispatch, "_failures", {}),
+        mock.patch.object(backend, "kernels", kernels),
+        mock.patch.object(backend, "_failures", {}),
     ):
         yield

@@ -10,7 +10,7 @@ from sonograd._core.checks import check_integer, check_number, check_positive, c
 from sonograd._core.graphs import precomputed
 from sonograd._core.precision import widen, widest_dtype
 from sonograd._core.tables import placed
-from sonograd._design.mel import triangles
+from sonograd._design.banks import triangles
 
 
 class Bands(NamedTuple):

@@ -9,19 +9,12 @@ from torch import Tensor
 
 from sonograd._core import padded
 from sonograd._core.checks import check_finite, check_integer
+from sonograd._core.framing import Framing, count_each_frames
 from sonograd._core.graphs import precomputed, require_fixed
 from sonograd._core.precision import matmul
-from sonograd._design.dct import design_dct
+from sonograd._design.banks import design_dct
 from sonograd.compliance.kaldi._banks import Bands, design_bank
-from sonograd.compliance.kaldi._frames import (
-    Conditioning,
-    Sizes,
-    count_samples,
-    floored_log,
-    least_length,
-    pick_channel,
-)
-from sonograd.compliance.kaldi._levels import analyse
+from sonograd.compliance.kaldi._frames import analyse, check_steps, floored_log, kaldi_framing, pick_channel
 from sonograd.functional._lengths import as_lengths, item_lengths
 
 
@@ -36,18 +29,18 @@ def _least_samples(min_duration: float, sample_frequency: float) -> int:
     return math.ceil(min_duration * sample_frequency)
 
 
-def _count_frames(lengths: Tensor, sizes: Sizes, least: int) -> Tensor:
-    return ((lengths - least_length(sizes)) // sizes.hop + 1).clamp_min(0) * (lengths >= least)
+def _count_frames(lengths: Tensor, framing: Framing, least: int) -> Tensor:
+    return count_each_frames(lengths, framing) * (lengths >= least)
 
 
 def _finished(
-    features: Tensor, subtract_mean: bool, samples: Tensor, lengths: Tensor | None, sizes: Sizes, least: int
+    features: Tensor, subtract_mean: bool, samples: Tensor, lengths: Tensor | None, framing: Framing, least: int
 ) -> Tensor:
     if lengths is None and least > 0:
         require_fixed("a feature with min_duration", [samples.shape[-1]])
     if lengths is None and samples.shape[-1] < least:
         return features[..., :0, 0]
-    n_frames = None if lengths is None else _count_frames(lengths, sizes, least)
+    n_frames = None if lengths is None else _count_frames(lengths, framing, least)
     return padded.keep(features - padded.mean(features, n_frames, -2) if subtract_mean else features, n_frames, -2)
 
 
@@ -103,12 +96,21 @@ def spectrogram(
         >>> spectrogram(torch.randn(1, 16000)).shape
         torch.Size([98, 257])
     """
-    sizes = count_samples(sample_frequency, frame_length, frame_shift, round_to_power_of_two, snip_edges)
-    steps = Conditioning(dither, remove_dc_offset, preemphasis_coefficient, window_type, blackman_coeff, raw_energy)
+    framing = kaldi_framing(sample_frequency, frame_length, frame_shift, snip_edges)
+    steps = check_steps(
+        framing,
+        round_to_power_of_two,
+        dither,
+        remove_dc_offset,
+        preemphasis_coefficient,
+        window_type,
+        blackman_coeff,
+        raw_energy,
+    )
     samples, lengths = pick_channel(waveform, channel), item_lengths("waveform", waveform, lengths, 2)
-    levels, energy = analyse(samples, sizes, steps, lengths, None, True, energy_floor)
+    levels, energy = analyse(samples, steps, lengths, None, True, energy_floor)
     features = _with_energy(floored_log(levels[..., 1:]), energy, False)
-    return _finished(features, subtract_mean, samples, lengths, sizes, _least_samples(min_duration, sample_frequency))
+    return _finished(features, subtract_mean, samples, lengths, framing, _least_samples(min_duration, sample_frequency))
 
 
 def fbank(
@@ -162,14 +164,23 @@ def fbank(
         >>> fbank(torch.randn(4, 1, 16000), num_mel_bins=80).shape
         torch.Size([4, 98, 80])
     """
-    sizes = count_samples(sample_frequency, frame_length, frame_shift, round_to_power_of_two, snip_edges)
-    steps = Conditioning(dither, remove_dc_offset, preemphasis_coefficient, window_type, blackman_coeff, raw_energy)
+    framing = kaldi_framing(sample_frequency, frame_length, frame_shift, snip_edges)
+    steps = check_steps(
+        framing,
+        round_to_power_of_two,
+        dither,
+        remove_dc_offset,
+        preemphasis_coefficient,
+        window_type,
+        blackman_coeff,
+        raw_energy,
+    )
     bands = Bands(num_mel_bins, low_freq, high_freq, vtln_low, vtln_high, vtln_warp)
     samples, lengths = pick_channel(waveform, channel), item_lengths("waveform", waveform, lengths, 2)
-    bank = design_bank(bands, sizes.n_fft, sample_frequency, samples.device)[0]
-    levels, energy = analyse(samples, sizes, steps, lengths, bank, use_power, energy_floor if use_energy else None)
+    bank = design_bank(bands, steps.cleaning.n_fft, sample_frequency, samples.device)[0]
+    levels, energy = analyse(samples, steps, lengths, bank, use_power, energy_floor if use_energy else None)
     features = _with_energy(floored_log(levels) if use_log_fbank else levels, energy, htk_compat)
-    return _finished(features, subtract_mean, samples, lengths, sizes, _least_samples(min_duration, sample_frequency))
+    return _finished(features, subtract_mean, samples, lengths, framing, _least_samples(min_duration, sample_frequency))
 
 
 @precomputed
@@ -230,18 +241,27 @@ def mfcc(
         >>> mfcc(torch.randn(1, 16000)).shape
         torch.Size([98, 13])
     """
-    sizes = count_samples(sample_frequency, frame_length, frame_shift, round_to_power_of_two, snip_edges)
-    steps = Conditioning(dither, remove_dc_offset, preemphasis_coefficient, window_type, blackman_coeff, raw_energy)
+    framing = kaldi_framing(sample_frequency, frame_length, frame_shift, snip_edges)
+    steps = check_steps(
+        framing,
+        round_to_power_of_two,
+        dither,
+        remove_dc_offset,
+        preemphasis_coefficient,
+        window_type,
+        blackman_coeff,
+        raw_energy,
+    )
     bands = Bands(num_mel_bins, low_freq, high_freq, vtln_low, vtln_high, vtln_warp)
     samples, lengths = pick_channel(waveform, channel), item_lengths("waveform", waveform, lengths, 2)
-    bank = design_bank(bands, sizes.n_fft, sample_frequency, samples.device)[0]
-    levels, energy = analyse(samples, sizes, steps, lengths, bank, True, energy_floor if use_energy else None)
+    bank = design_bank(bands, steps.cleaning.n_fft, sample_frequency, samples.device)[0]
+    levels, energy = analyse(samples, steps, lengths, bank, True, energy_floor if use_energy else None)
     dct = _liftered_dct(num_ceps, num_mel_bins, cepstral_lifter, levels.device)
     cepstra = matmul(floored_log(levels), dct.to(levels.dtype))
     if energy is None:
         energy = cepstra[..., :1] * (math.sqrt(2) if htk_compat else 1.0)
     features = _with_energy(cepstra[..., 1:], energy, htk_compat)
-    return _finished(features, subtract_mean, samples, lengths, sizes, _least_samples(min_duration, sample_frequency))
+    return _finished(features, subtract_mean, samples, lengths, framing, _least_samples(min_duration, sample_frequency))
 
 
 def output_lengths(lengths: Tensor, **options: Any) -> Tensor:
@@ -261,8 +281,8 @@ def output_lengths(lengths: Tensor, **options: Any) -> Tensor:
         raise TypeError(f"options must be arguments of spectrogram, fbank or mfcc, but got {unknown}")
     given = _DEFAULTS | options
     rate = given["sample_frequency"]
-    sizes = count_samples(rate, given["frame_length"], given["frame_shift"], True, given["snip_edges"])
-    return _count_frames(as_lengths(lengths), sizes, _least_samples(given["min_duration"], rate))
+    framing = kaldi_framing(rate, given["frame_length"], given["frame_shift"], given["snip_edges"])
+    return _count_frames(as_lengths(lengths), framing, _least_samples(given["min_duration"], rate))
 
 
 _DEFAULTS = {name: each.default for feature in (fbank, mfcc) for name, each in signature(feature).parameters.items()}

@@ -1,4 +1,4 @@
-"""From samples to windowed frames, in the order of Kaldi's steps."""
+"""From samples to the levels of bins or bands, in the order of Kaldi's steps."""
 
 from typing import NamedTuple
 
@@ -17,26 +17,18 @@ from sonograd._core.checks import (
     check_waveform,
 )
 from sonograd._core.convolution import next_power_of_2
-from sonograd._core.framing import emphasise, fit_length, pad, unfold, without_mean
-from sonograd._core.graphs import is_for_onnx, precomputed
+from sonograd._core.framing import Framing, fit_length, least_length, unfold
+from sonograd._core.graphs import checked_once, constant, is_for_onnx, precomputed
 from sonograd._core.precision import widen, widest_dtype
+from sonograd._ops.bands import Cleaning, Level, bands, cleaned
 
 
-class Sizes(NamedTuple):
-    """The framing, in samples."""
+class Steps(NamedTuple):
+    """Where the frames lie, and what is done to each before its transform."""
 
-    frame: int
-    hop: int
-    n_fft: int
-    snip_edges: bool
-
-
-class Conditioning(NamedTuple):
-    """What is done to each frame before its transform."""
-
+    framing: Framing
     dither: float
-    remove_dc_offset: bool
-    preemphasis_coefficient: float
+    cleaning: Cleaning
     window_type: str
     blackman_coeff: float
     #: Whether the energy is taken before pre-emphasis and the window.
@@ -53,23 +45,50 @@ def window_types() -> list[str]:
     return ["hamming", "hanning", "povey", "rectangular", "blackman"]
 
 
-def count_samples(
-    sample_frequency: float, frame_length: float, frame_shift: float, round_to_power_of_two: bool, snip_edges: bool
-) -> Sizes:
+@checked_once
+def kaldi_framing(sample_frequency: float, frame_length: float, frame_shift: float, snip_edges: bool) -> Framing:
     """The framing for durations in milliseconds."""
     check_positive("sample_frequency", sample_frequency)
     check_positive("frame_length", frame_length)
     check_positive("frame_shift", frame_shift)
-    frame, hop = int(sample_frequency * frame_length * 0.001), int(sample_frequency * frame_shift * 0.001)
-    if frame < 2:
+    size, hop = int(sample_frequency * frame_length * 0.001), int(sample_frequency * frame_shift * 0.001)
+    if size < 2:
         raise ValueError(
             f"frame_length must be at least two samples ({2000 / sample_frequency}), but got {frame_length}"
         )
     if hop < 1:
         raise ValueError(f"frame_shift must be at least one sample ({1000 / sample_frequency}), but got {frame_shift}")
-    if frame % 2 == 1 and not round_to_power_of_two:
-        raise ValueError(f"frame_length must be an even number of samples unless it is rounded up, but got {frame}")
-    return Sizes(frame, hop, next_power_of_2(frame) if round_to_power_of_two else frame, snip_edges)
+    size, hop = constant(size), constant(hop)
+    if snip_edges:
+        return Framing(size, hop, 0, 0, "constant", 0)
+    # Each frame is centred on its hop, and half a hop is enough for one.
+    left = size // 2 - hop // 2
+    return Framing(size, hop, left, size - left - (hop - hop // 2), "symmetric", 0)
+
+
+@checked_once
+def check_steps(
+    framing: Framing,
+    round_to_power_of_two: bool,
+    dither: float,
+    remove_dc_offset: bool,
+    preemphasis_coefficient: float,
+    window_type: str,
+    blackman_coeff: float,
+    raw_energy: bool,
+) -> Steps:
+    """The record of these arguments."""
+    if framing.size % 2 == 1 and not round_to_power_of_two:
+        raise ValueError(
+            f"frame_length must be an even number of samples unless it is rounded up, but got {framing.size}"
+        )
+    check_finite("dither", dither)
+    check_range("preemphasis_coefficient", preemphasis_coefficient, 0, 1)
+    check_choice("window_type", window_type, window_types())
+    check_finite("blackman_coeff", blackman_coeff)
+    n_fft = next_power_of_2(framing.size) if round_to_power_of_two else framing.size
+    cleaning = Cleaning(n_fft, remove_dc_offset, preemphasis_coefficient)
+    return Steps(framing, dither, cleaning, window_type, blackman_coeff, raw_energy)
 
 
 def pick_channel(waveform: Tensor, channel: int) -> Tensor:
@@ -82,49 +101,10 @@ def pick_channel(waveform: Tensor, channel: int) -> Tensor:
     return widen(waveform.select(-2, max(channel, 0)))
 
 
-def least_length(sizes: Sizes) -> int:
-    """The shortest clip that has a frame. Every hop beyond it adds one."""
-    return sizes.frame if sizes.snip_edges else sizes.hop - sizes.hop // 2
-
-
-def first_sample(sizes: Sizes) -> int:
-    """Where the first frame begins. Unless the edges are snipped, each frame is centred on its hop."""
-    return 0 if sizes.snip_edges else sizes.hop // 2 - sizes.frame // 2
-
-
-def check_steps(steps: Conditioning) -> None:
-    """Check what is to be done to each frame."""
-    check_finite("dither", steps.dither)
-    check_range("preemphasis_coefficient", steps.preemphasis_coefficient, 0, 1)
-    check_choice("window_type", steps.window_type, window_types())
-    check_finite("blackman_coeff", steps.blackman_coeff)
-
-
-def extend(samples: Tensor, sizes: Sizes, lengths: Tensor | None) -> Tensor:
-    """The clip with the edges that its frames need, so that they are all those that lie within the result."""
-    if sizes.snip_edges:
-        return padded.keep(samples, lengths)
-    start = first_sample(sizes)
-    overhang = start + sizes.frame - least_length(sizes)
-    mirrored = padded.pad(samples, max(-start, 0), max(overhang, 0), "symmetric", lengths)
-    return pad(mirrored, min(-start, 0), min(overhang, 0), "constant") if start > 0 or overhang < 0 else mirrored
-
-
-def cut_frames(samples: Tensor, sizes: Sizes, steps: Conditioning, lengths: Tensor | None) -> Tensor:
-    """The frames ``(..., frame, sample)``, dithered and freed of their means."""
-    if not is_for_onnx() and samples.shape[-1] < least_length(sizes):
-        frames = fit_length(samples, sizes.frame)[..., None, :][..., :0, :]
-    else:
-        frames = unfold(extend(samples, sizes, lengths), sizes.frame, sizes.hop)
-    if steps.dither != 0:
-        frames = frames + steps.dither * torch.randn(frames.shape, dtype=frames.dtype, device=frames.device)
-    return without_mean(frames) if steps.remove_dc_offset else frames
-
-
 @precomputed
-def design_window(sizes: Sizes, steps: Conditioning, dtype: torch.dtype, device: torch.device) -> Tensor:
+def _design_window(steps: Steps, dtype: torch.dtype, device: torch.device) -> Tensor:
     """All of Kaldi's windows are symmetric, and are polynomials or powers of Hann's."""
-    hann = torch.hann_window(sizes.frame, False, dtype=widest_dtype(device), device=device)
+    hann = torch.hann_window(steps.framing.size, False, dtype=widest_dtype(device), device=device)
     if steps.window_type == "povey":
         window = hann**0.85
     elif steps.window_type == "hamming":
@@ -136,17 +116,41 @@ def design_window(sizes: Sizes, steps: Conditioning, dtype: torch.dtype, device:
     return window.to(dtype)
 
 
-def shape_frames(frames: Tensor, sizes: Sizes, steps: Conditioning) -> Tensor:
-    """The frames, pre-emphasised and windowed."""
-    return emphasise(frames, steps.preemphasis_coefficient) * design_window(sizes, steps, frames.dtype, frames.device)
-
-
 def floored_log(x: Tensor) -> Tensor:
     """Kaldi's logarithm. Its gradient is zero below the floor."""
     return x.clamp_min(epsilon()).log()
 
 
-def log_energy(frames: Tensor, energy_floor: float) -> Tensor:
-    """``(..., frame, 1)``."""
+def analyse(
+    samples: Tensor,
+    steps: Steps,
+    lengths: Tensor | None,
+    bank: Tensor | None,
+    use_power: bool,
+    energy_floor: float | None,
+) -> tuple[Tensor, Tensor | None]:
+    """The levels ``(..., frame, band)``, or those of the bins if there is no bank; and with a floor, the log energy."""
+    framing, cleaning, size, hop = steps.framing, steps.cleaning, steps.framing.size, steps.framing.hop
+    # A clip that has no frame is given one, which is dropped at the end.
+    is_short = not is_for_onnx() and samples.shape[-1] < least_length(framing)
+    signal = fit_length(samples, size) if is_short else padded.extend(samples, framing, lengths)
+    ends = None if lengths is None or is_short else (lengths + framing.left + framing.right).clamp_min(0)
+    if steps.dither != 0 and not is_short:  # each frame draws its own noise, so the frames are laid end to end
+        frames = unfold(signal, size, hop)
+        signal = (frames + steps.dither * torch.randn(frames.shape, dtype=frames.dtype, device=frames.device)).flatten(
+            -2
+        )
+        hop, ends = size, None
+
+    window, level = _design_window(steps, samples.dtype, samples.device), Level(2.0 if use_power else 1.0, 0.0, 0.0)
+    if bank is not None:
+        bank = bank.to(samples.dtype)
+    levels = bands(signal, window, bank, ends, Framing(size, hop, 0, 0, "constant", 0), level, cleaning)
+    if energy_floor is None:
+        return levels[..., :0, :] if is_short else levels, None
     check_non_negative("energy_floor", energy_floor)
-    return floored_log(frames.square().sum(-1, keepdim=True).clamp_min(energy_floor))
+    frames = cleaned(unfold(signal, size, hop), cleaning.remove_mean, 0.0 if steps.raw_energy else cleaning.emphasis)
+    energy = floored_log(
+        (frames if steps.raw_energy else frames * window).square().sum(-1, keepdim=True).clamp_min(energy_floor)
+    )
+    return (levels[..., :0, :], energy[..., :0, :]) if is_short else (levels, energy)

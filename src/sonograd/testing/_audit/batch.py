@@ -6,7 +6,7 @@ from contextlib import suppress
 import torch
 from torch import Tensor, nn
 
-from sonograd._kernels.dispatch import backend
+from sonograd._runtime.backend import backend
 from sonograd.testing._audit.graph import noise_like, peak, same
 from sonograd.testing._audit.report import CannotRun, Fault
 from sonograd.testing._audit.subject import Call, Subject, Tensors

@@ -1,0 +1,144 @@
+"""From a signal to the levels of its bins or bands. The complex spectrogram is never stored, but computed again.
+
+A band sums only the bins between its first and its last weight that is not zero. Those ranges are found from the bank
+on each call, so a bank that was changed is served rightly, and a dense one is merely slower.
+
+With ``g`` the gradient of a bin's level, which the transposed bank gives, that of the bin ``X`` is ``2 g X`` for a
+power and ``g X / level`` for a root. It is zero where the floor holds, and where a root is zero.
+"""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from sonograd._core import dft, padded, safe
+from sonograd._core.framing import Framing, centred, count_frames, fit_length, unfold
+from sonograd._core.precision import matmul
+from sonograd._ops.stft import magnitudes
+from sonograd._runtime.fused import Job, fused
+from sonograd._runtime.layout import can_lay_out, count_work
+
+
+class Level(NamedTuple):
+    """The level of a bin ``X`` is ``(max(abs(X) ** 2, floor) + offset) ** (power / 2)``."""
+
+    power: float
+    floor: float = 0.0
+    offset: float = 0.0
+
+
+class Cleaning(NamedTuple):
+    """Kaldi's steps before the window. Its frames are as long as the window, and only then filled up to ``n_fft``."""
+
+    #: Zero for no such steps. Otherwise the framing must add nothing to the clip.
+    n_fft: int = 0
+    remove_mean: bool = False
+    #: The part of the sample before that is taken from each. The first sample of a frame is its own predecessor.
+    emphasis: float = 0.0
+
+
+def no_cleaning() -> Cleaning:
+    """The plain STFT."""
+    return Cleaning(0, False, 0.0)
+
+
+def fft_size(framing: Framing, cleaning: Cleaning) -> int:
+    """The size of the transform."""
+    return cleaning.n_fft if cleaning.n_fft > 0 else framing.size
+
+
+def cleaned(frames: Tensor, remove_mean: bool, emphasis: float) -> Tensor:
+    """``(..., sample)`` after the steps of :class:`Cleaning`."""
+    if remove_mean:
+        frames = frames - frames.mean(-1, keepdim=True)
+    return frames if emphasis == 0 else frames.add(torch.cat([frames[..., :1], frames[..., :-1]], -1), alpha=-emphasis)
+
+
+def is_guarded(level: Level) -> bool:
+    """Whether there is a floor or an offset."""
+    return level.floor > 0 or level.offset > 0
+
+
+def _magnitudes(
+    signal: Tensor, window: Tensor, lengths: Tensor | None, framing: Framing, cleaning: Cleaning, power: float
+) -> Tensor:
+    if cleaning.n_fft == 0:
+        return magnitudes(signal, window, lengths, framing, power, True)
+    frames = unfold(padded.keep(signal, lengths), framing.size, framing.hop)
+    frames = cleaned(frames, cleaning.remove_mean, cleaning.emphasis)
+    if dft.should_multiply(cleaning.n_fft):
+        real, imag = dft.transform(frames, window, cleaning.n_fft, 0, True)
+        return safe.magnitude_of_parts(real, imag, power)
+    return safe.magnitude(dft.fft(fit_length(frames * window, cleaning.n_fft)), power)
+
+
+def has_kernel(bank: Tensor | None, framing: Framing, n_fft: int, level: Level) -> bool:
+    """Whether the kernels can find these levels and bands."""
+    return level.power in (1, 2) and can_lay_out(framing, n_fft) and (bank is None or bank.numel() > 0)
+
+
+def variant(bank: Tensor | None, framing: Framing, level: Level, cleaning: Cleaning) -> tuple[int, ...]:
+    """The size of the FFT, and whether there is a bank, a floor or an offset, and cleaning."""
+    traits = bank is not None, is_guarded(level), cleaning.n_fft > 0
+    return fft_size(framing, cleaning), *(1 if trait else 0 for trait in traits)
+
+
+def _job(
+    signal: Tensor,
+    window: Tensor,
+    bank: Tensor | None,
+    lengths: Any,
+    framing: Framing,
+    level: Level,
+    cleaning: Cleaning,
+) -> Job | None:
+    n_fft = fft_size(framing, cleaning)
+    if not has_kernel(bank, framing, n_fft, level):
+        return None
+    cost = 4 if level.power == 1 and not is_guarded(level) else 1  # the reference takes many steps to guard a magnitude
+    return Job(cost * count_work(signal, framing, n_fft), variant(bank, framing, level, cleaning))
+
+
+def _result(
+    signal: Tensor,
+    window: Tensor,
+    bank: Tensor | None,
+    lengths: Any,
+    framing: Framing,
+    level: Level,
+    cleaning: Cleaning,
+) -> Tensor:
+    width = fft_size(framing, cleaning) // 2 + 1 if bank is None else bank.shape[1]
+    return signal.new_empty(*signal.shape[:-1], count_frames(signal.shape[-1], framing), width)
+
+
+def _sample(noise: Tensor) -> tuple[Any, ...]:
+    window, bank = torch.hann_window(400, device=noise.device), noise.detach()[0, :2010].view(201, 10).abs()
+    return noise, window, bank, None, centred(400, 160), Level(2.0), no_cleaning()
+
+
+@fused(job=_job, result=_result, sample=_sample)
+def bands(
+    signal: Tensor,
+    window: Tensor,
+    bank: Tensor | None,
+    lengths: Tensor | None,
+    framing: Framing,
+    level: Level,
+    cleaning: Cleaning,
+) -> Tensor:
+    """The levels ``(..., frame, bin)`` of ``(..., time)``, or the bands into which ``bank`` ``(bin, band)`` sums them.
+
+    The signal must have a frame. With ``lengths``, the frames past an item's last are zero.
+    """
+    levels = _magnitudes(signal, window, lengths, framing, cleaning, 2.0 if is_guarded(level) else level.power)
+    if level.floor > 0:
+        levels = levels.clamp_min(level.floor)
+    if level.offset > 0:
+        levels = safe.raised(levels, level.offset)
+    if is_guarded(level) and level.power != 2:
+        levels = levels.sqrt() if level.power == 1 else levels.pow(level.power / 2)
+    if bank is not None:
+        levels = matmul(levels, bank)
+    return padded.keep(levels, padded.frame_counts(lengths, framing), -2)

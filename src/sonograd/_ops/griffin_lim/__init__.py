@@ -1,0 +1,123 @@
+"""Iterations of fast Griffin-Lim, which keep one waveform each for the backward pass and compute their spectra again.
+
+The algorithm (Perraudin, Balazs and Søndergaard, 2013) takes its next phase from ``c + momentum * (c - c_before)``,
+where ``c`` is the STFT of the latest waveform. The STFT is linear and a phase ignores scale, so that is the phase of
+the STFT of ``waveform - momentum / (1 + momentum) * waveform_before``: the state is two waveforms, and no spectrum.
+
+A kernel does an iteration's *projection*: it takes the STFT ``X`` of a waveform, puts the given magnitude ``m`` on each
+direction ``u = X / abs(X)``, transforms back, and adds up the windowed frames. With ``G`` the gradient of ``m u``, that
+of ``m`` is ``Re(G conj(u))``, and that of ``X`` is ``i u Im(G conj(u)) m / abs(X)``. The trail is the waveforms that
+were projected.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from sonograd._core import safe
+from sonograd._core.framing import Framing, centred, count_frames, full_window
+from sonograd._core.modes import needs_gradient
+from sonograd._ops.istft import inverse_gain, istft
+from sonograd._ops.stft import stft
+from sonograd._runtime.backend import backend
+from sonograd._runtime.fused import Job, Passes, differentiate, fused, like_first
+from sonograd._runtime.layout import can_lay_out, count_work
+
+
+class Iterations(NamedTuple):
+    """How many there are, and ``momentum / (1 + momentum)``."""
+
+    n_iter: int
+    pull: float
+
+
+def _project(signal: Tensor, magnitude: Tensor, window: Tensor, gain: Tensor, framing: Framing) -> Tensor:
+    spectra = safe.with_magnitude(stft(signal, window, None, framing), magnitude)
+    return istft(spectra.transpose(-1, -2), full_window(window, framing.size), gain, None, framing)
+
+
+def run_forward(
+    project: Callable[[Tensor], Tensor], result: Tensor, trail: Tensor | None, state: Tensor, iterations: Iterations
+) -> None:
+    """Fill in the last state and the trail."""
+    latest, before = state
+    for i in range(iterations.n_iter):
+        ahead = torch.add(latest, before, alpha=-iterations.pull, out=None if trail is None else trail[i])
+        latest, before = project(ahead), latest
+    torch.stack([latest, before], out=result)
+
+
+def run_backward(
+    project_back: Callable[[Tensor, Tensor], Sequence[Tensor]],
+    gradients: Sequence[Tensor | None],
+    upstream: Tensor,
+    trail: Tensor,
+    iterations: Iterations,
+) -> None:
+    """Fill in the gradients of the state and of the tables. ``project_back(upstream, signal)`` gives one step's."""
+    of_latest, of_before = upstream
+    of_state, totals = gradients[0], [total.zero_() for total in gradients[1:] if total is not None]
+    for i in reversed(range(iterations.n_iter)):
+        of_ahead, *shares = project_back(of_latest, trail[i])
+        # What was "before" to the later iteration is "latest" to this one.
+        of_latest, of_before = of_before + of_ahead, -iterations.pull * of_ahead
+        for total, share in zip(totals, shares, strict=False):
+            total.add_(share)
+    if of_state is not None:
+        torch.stack([of_latest, of_before], out=of_state)
+
+
+def _trail(state: Tensor, *others: Any) -> Tensor:
+    return state.new_empty(others[-1].n_iter, *state.shape[1:])
+
+
+def _forward_by_hand(trains: bool, state: Tensor, *others: Any) -> list[Tensor]:
+    results = [like_first(state), _trail(state, *others)]
+    with backend("reference"):  # so that the backward pass finds the very same spectra again
+        run_forward(lambda signal: _project(signal, *others[:-1]), results[0], results[1], state, others[-1])
+    return results
+
+
+def _backward_by_hand(wanted: list[bool], upstream: Tensor, trail: Tensor, *arguments: Any) -> list[Tensor]:
+    def project_back(of_projection: Tensor, signal: Tensor) -> Sequence[Tensor]:
+        return differentiate(_project, [True, *wanted[1:]], of_projection, signal, *arguments[1:-1])
+
+    gradients = [like_first(x) if is_wanted else None for x, is_wanted in zip(arguments, wanted, strict=False)]
+    run_backward(project_back, gradients, upstream, trail, arguments[-1])
+    return [gradient for gradient in gradients if gradient is not None]
+
+
+def _by_hand(*arguments: Any) -> Passes | None:
+    """Where no kernel serves, the reference's projection is run again, one iteration at a time."""
+    return Passes(_forward_by_hand, _backward_by_hand) if needs_gradient(*arguments[:4]) else None
+
+
+def _job(
+    state: Tensor, magnitude: Tensor, window: Tensor, gain: Tensor, framing: Framing, iterations: Iterations
+) -> Job | None:
+    if not can_lay_out(framing, framing.size) or needs_gradient(window, gain):
+        return None
+    return Job(2 * iterations.n_iter * count_work(state, framing, framing.size), (framing.size,))
+
+
+def _sample(noise: Tensor) -> tuple[Any, ...]:
+    framing, window = centred(64, 32), torch.hann_window(64, device=noise.device)
+    n_frames = count_frames(noise.shape[1], framing)
+    gain = inverse_gain(window, n_frames, None, framing, noise.shape[1])
+    return noise, noise.new_ones(n_frames, 33), window, gain, framing, Iterations(1, 0.5)
+
+
+@fused(job=_job, trail=_trail, n_gradients=4, by_hand=_by_hand, sample=_sample)
+def griffin_lim(
+    state: Tensor, magnitude: Tensor, window: Tensor, gain: Tensor, framing: Framing, iterations: Iterations
+) -> Tensor:
+    """The state after one or more iterations: the latest waveform and the one before, ``(2, ..., time)``.
+
+    The magnitude is ``(..., frame, bin)``, and ``gain`` is that of the inverse STFT.
+    """
+    latest, before = state[0], state[1]
+    for _ in range(iterations.n_iter):
+        latest, before = _project(latest.add(before, alpha=-iterations.pull), magnitude, window, gain, framing), latest
+    return torch.stack([latest, before])

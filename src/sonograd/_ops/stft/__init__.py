@@ -1,0 +1,66 @@
+"""The complex short-time Fourier transform. It is linear, so the backward pass is its adjoint and keeps no signal.
+
+``torch.stft`` is not used: its backward pass is not deterministic on CUDA, and it takes no empty batch.
+"""
+
+import torch
+from torch import Tensor
+
+from sonograd._core import dft, padded, safe
+from sonograd._core.framing import Framing, centred, count_frames, full_window, pad, unfold, window_offset
+from sonograd._runtime.fused import Job, fused
+from sonograd._runtime.layout import can_lay_out, count_work
+
+
+def _parts(
+    signal: Tensor, window: Tensor, lengths: Tensor | None, framing: Framing, onesided: bool
+) -> tuple[Tensor, Tensor]:
+    """The real and imaginary parts of :func:`transform`, for an exported graph."""
+    size = int(window.shape[0])
+    first, extended = window_offset(framing.size, size), padded.extend(signal, framing, lengths)
+    if size < framing.size:
+        extended = pad(extended, -first, first + size - framing.size, "constant")
+    frames = padded.keep(unfold(extended, size, framing.hop), padded.frame_counts(lengths, framing), -2)
+    return dft.transform(frames, window, framing.size, first, onesided)
+
+
+def transform(signal: Tensor, window: Tensor, lengths: Tensor | None, framing: Framing, onesided: bool) -> Tensor:
+    """:func:`stft` in plain PyTorch. If it is not ``onesided``, it has all bins and the signal may be complex."""
+    if dft.should_multiply(framing.size):
+        real, imag = _parts(signal, window, lengths, framing, onesided)
+        return torch.complex(real, imag)
+    frames = unfold(padded.extend(signal, framing, lengths), framing.size, framing.hop) * full_window(
+        window, framing.size
+    )
+    return dft.fft(padded.keep(frames, padded.frame_counts(lengths, framing), -2), onesided)
+
+
+def _job(signal: Tensor, window: Tensor, lengths: Tensor | None, framing: Framing) -> Job | None:
+    return (
+        Job(count_work(signal, framing, framing.size), (framing.size,)) if can_lay_out(framing, framing.size) else None
+    )
+
+
+def _result(signal: Tensor, window: Tensor, lengths: Tensor | None, framing: Framing) -> Tensor:
+    shape = *signal.shape[:-1], count_frames(signal.shape[-1], framing), framing.size // 2 + 1
+    return signal.new_empty(shape, dtype=torch.complex64)
+
+
+@fused(job=_job, result=_result, is_linear=True, sample=lambda x: (x, x[0, :400].detach(), None, centred(512, 160)))
+def stft(signal: Tensor, window: Tensor, lengths: Tensor | None, framing: Framing) -> Tensor:
+    """The unscaled one-sided spectra ``(..., frame, bin)`` of a real ``(..., time)`` that has a frame.
+
+    With ``lengths``, the frames past an item's last are zero.
+    """
+    return transform(signal, window, lengths, framing, True)
+
+
+def magnitudes(
+    signal: Tensor, window: Tensor, lengths: Tensor | None, framing: Framing, power: float, onesided: bool
+) -> Tensor:
+    """The magnitudes of :func:`transform`, raised to ``power``. In an exported graph, no step is complex."""
+    if dft.should_multiply(framing.size):
+        real, imag = _parts(signal, window, lengths, framing, onesided)
+        return safe.magnitude_of_parts(real, imag, power)
+    spectra = stft(signal, window, lengths, framing) if onesided else transform(signal, window, lengths, framing, False)
+    return safe.magnitude(spectra, power)

@@ -1,0 +1,144 @@
+"""The transducer loss of Graves (2012): minus the log of the summed probability of all paths through a lattice.
+
+At node ``(t, u)``, ``t`` frames are consumed and ``u`` labels emitted. A *blank* edge leads to ``(t + 1, u)``, and a
+*label* edge to ``(t, u + 1)``. From the end of a padded item, one free path goes on to the far corner, so that every
+item is summed between the same two nodes.
+
+Autograd's way back makes several tensors as large as the logits, which are the largest in such a model. So in eager
+mode the gradient is written out. That keeps only the flow through each edge, and makes one.
+"""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from sonograd._core.framing import take
+from sonograd._core.graphs import for_any_length
+from sonograd._core.precision import widen, widest_dtype, working_dtype
+from sonograd._runtime.fused import Passes, fused
+
+
+class Lattice(NamedTuple):
+    """What the loss is given besides the logits."""
+
+    #: The classes of the two edges that leave each node, blank first: ``(batch, 1, label + 1, 2)``.
+    classes: Tensor
+    #: Each item's own frames and labels, ``(batch, 1, 1)``.
+    n_frames: Tensor
+    n_labels: Tensor
+    #: Whether the logits are yet to be normalised.
+    softmax: bool
+    #: If above zero, the largest gradient that an item's loss may give a logit.
+    clamp: float
+
+
+def _never() -> float:
+    """The weight of an edge that does not exist. Minus infinity would make the derivatives NaN."""
+    return -1e30
+
+
+def _steps(size: int, like: Tensor) -> Tensor:
+    return torch.arange(size, device=like.device)
+
+
+def _is_inside(logits: Tensor, lattice: Lattice) -> Tensor:
+    """Which of ``(batch, frame, label + 1)`` are not padding."""
+    frames, labels = _steps(logits.shape[1], logits)[:, None], _steps(logits.shape[2], logits)
+    return (frames < lattice.n_frames) & (labels <= lattice.n_labels)
+
+
+def _places(logits: Tensor, lattice: Lattice) -> Tensor:
+    """Where each edge's own logit lies in the flattened logits, ``(batch, frame, label + 1, 2)``."""
+    nodes = _steps(logits.shape[0] * logits.shape[1] * logits.shape[2], logits).view_as(logits[..., :1])
+    return nodes * logits.shape[3] + lattice.classes
+
+
+def _edges(logits: Tensor, lattice: Lattice) -> tuple[Tensor, Tensor]:
+    """The log weights of the blanks ``(batch, frame, label + 1)`` and of the labels ``(batch, frame + 1, label)``."""
+    inside, wide = _is_inside(logits, lattice), widest_dtype(logits.device)
+    places = _places(logits, lattice)
+    weights = take(logits.flatten(), 0, places.flatten()).view_as(places).to(wide)
+    if lattice.softmax:
+        weights = weights - widen(logits).logsumexp(-1, keepdim=True)
+    weights = torch.where(inside[..., None], weights, _never()).clamp_min(_never())
+
+    frames, labels = _steps(logits.shape[1], logits)[:, None], _steps(logits.shape[2], logits)
+    blanks = torch.where((frames >= lattice.n_frames) & (labels == lattice.n_labels), 0.0, weights[..., 0])
+    is_emitted = labels[:-1] < lattice.n_labels
+    emissions = torch.where(is_emitted, weights[..., :-1, 1], _never())
+    return blanks, torch.cat([emissions, is_emitted.to(wide) * _never()], 1)
+
+
+def _diagonals(edges: Tensor, count: int) -> list[Tensor]:
+    """Diagonal ``d`` holds the edges that leave the nodes ``(d - u, u)``."""
+    lines = pad(edges.transpose(1, 2), [0, count + 1 - edges.shape[1]], value=_never())
+    # Lines that are read back one shorter than they were written are each delayed by one more step.
+    return list(lines.flatten(1)[:, : edges.shape[2] * count].unflatten(1, [edges.shape[2], count]).unbind(2))
+
+
+@for_any_length
+def _log_sums(blanks: Tensor, emissions: Tensor) -> Tensor:
+    """The log of the summed weight of the paths to each node, ``(batch, frame + 1, label + 1)``."""
+    n_frames, n_labels = blanks.shape[1], emissions.shape[2]
+    count = n_frames + n_labels
+    sums = [pad(blanks.new_zeros([blanks.shape[0], 1]), [0, n_labels], value=_never())]
+    for blank, emission in zip(_diagonals(blanks, count), _diagonals(emissions, count)):  # noqa: B905 (TorchScript)
+        by_label = pad(sums[-1][:, :-1] + emission, [1, 0], value=_never())
+        # The second derivative of logaddexp overflows where the two are far apart.
+        sums.append(torch.stack([sums[-1] + blank, by_label]).logsumexp(0))
+    lines = torch.unflatten(pad(torch.stack(sums, 2).flatten(1), [0, n_labels + 1]), 1, [n_labels + 1, count + 2])
+    return lines[..., : n_frames + 1].transpose(1, 2)
+
+
+def _costs(log_sums: Tensor, logits: Tensor) -> Tensor:
+    total = log_sums[:, -1, -1]
+    return torch.where(total < _never() / 2, float("inf"), -total).to(working_dtype(logits.dtype))
+
+
+def _costs_and_flows(logits: Tensor, lattice: Lattice) -> tuple[Tensor, Tensor]:
+    """The losses, and the share of all paths that takes each edge, ``(batch, frame, label + 1, 2)``."""
+    blanks, emissions = _edges(logits, lattice)
+    before = _log_sums(blanks, emissions)
+    after = _log_sums(blanks.flip(1, 2), emissions.flip(1, 2)).flip(1, 2) - before[:, -1:, -1:]
+    by_blank = (before[:, :-1] + blanks + after[:, 1:]).exp()
+    by_label = pad((before[..., :-1] + emissions + after[..., 1:])[:, :-1].exp(), [0, 1])
+    costs = _costs(before, logits)
+    flows = torch.where(costs.isinf()[:, None, None, None], 0.0, torch.stack([by_blank, by_label], -1))
+    return costs, flows.to(costs.dtype)
+
+
+def _cost_gradient(logits: Tensor, flows: Tensor, lattice: Lattice) -> Tensor:
+    """The gradient of each item's loss, clamped. It is built in place, since it is as large as the logits."""
+    if lattice.softmax:
+        gradient = logits.softmax(-1, flows.dtype).mul_(flows.sum(-1, keepdim=True))
+    else:
+        gradient = logits.new_zeros(logits.shape, dtype=flows.dtype)
+    flat, places = gradient.view(-1), _places(logits, lattice)
+    for edge in range(2):  # one after the other, since both may have the same class
+        flat[places[..., edge]] = flat[places[..., edge]] - flows[..., edge]
+    if lattice.clamp > 0:
+        gradient.clamp_min_(-lattice.clamp).clamp_max_(lattice.clamp)
+    return gradient.masked_fill_(~_is_inside(logits, lattice)[..., None], 0)
+
+
+def _forward_by_hand(trains: bool, logits: Tensor, lattice: Lattice) -> tuple[Tensor, ...]:
+    return _costs_and_flows(logits, lattice) if trains else (_costs(_log_sums(*_edges(logits, lattice)), logits),)
+
+
+def _backward_by_hand(wanted: Any, upstream: Tensor, flows: Tensor, logits: Tensor, lattice: Lattice) -> list[Tensor]:
+    return [_cost_gradient(logits, flows, lattice).mul_(upstream[:, None, None, None])]
+
+
+@fused(devices=(), by_hand=lambda *arguments: Passes(_forward_by_hand, _backward_by_hand))
+def transducer(logits: Tensor, lattice: Lattice) -> Tensor:
+    """The loss of each item, for logits ``(batch, frame, label + 1, class)``."""
+    logits = widen(logits).masked_fill(~_is_inside(logits, lattice)[..., None], 0)
+    if lattice.clamp <= 0:
+        blanks, emissions = _edges(logits, lattice)
+        return _costs(_log_sums(blanks, emissions), logits)
+    # No function has the clamped gradient, so it is attached to the value as a slope.
+    costs, flows = _costs_and_flows(logits.detach(), lattice)
+    change = torch.where(logits.isfinite(), logits - logits.detach(), 0.0)
+    return costs + (change * _cost_gradient(logits.detach(), flows, lattice)).sum([1, 2, 3])

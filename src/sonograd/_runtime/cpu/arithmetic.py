@@ -1,0 +1,81 @@
+"""Complex numbers and elementary functions on SIMD vectors."""
+
+import math
+from typing import TypeAlias
+
+from sonograd._runtime.cpu.compile import inline
+from sonograd._runtime.cpu.simd import Lanes, fma, if_less, splat, split_exponent, sqrt
+
+#: The real parts and the imaginary parts.
+Complex: TypeAlias = tuple[Lanes, Lanes]
+
+_LN_2 = math.log(2)
+
+
+@inline
+def plus_minus(a: Complex, b: Complex) -> tuple[Complex, Complex]:
+    """``a + b`` and ``a - b``."""
+    return (a[0] + b[0], a[1] + b[1]), (a[0] - b[0], a[1] - b[1])
+
+
+@inline
+def minus_plus_i(a: Complex, b: Complex) -> tuple[Complex, Complex]:
+    """``a - ib`` and ``a + ib``."""
+    return (a[0] + b[1], a[1] - b[0]), (a[0] - b[1], a[1] + b[0])
+
+
+@inline
+def times(a: Complex, factor: complex) -> Complex:
+    """``a`` times a complex number that all lanes share."""
+    real, imag = splat(factor.real), splat(factor.imag)
+    return fma(a[0], real, -(a[1] * imag)), fma(a[1], real, a[0] * imag)
+
+
+@inline
+def scaled(a: Complex, factor: Lanes) -> Complex:
+    """``a`` times a real number."""
+    return a[0] * factor, a[1] * factor
+
+
+@inline
+def add_scaled(a: Complex, factor: float, b: Complex) -> Complex:
+    """``a + factor * b``."""
+    return fma(splat(factor), b[0], a[0]), fma(splat(factor), b[1], a[1])
+
+
+@inline
+def power(a: Complex) -> Lanes:
+    """``abs(a) ** 2``."""
+    return fma(a[0], a[0], a[1] * a[1])
+
+
+@inline
+def polar(z: Complex, least: float) -> tuple[Complex, Lanes, Lanes]:
+    """``z / abs(z)``, ``abs(z)`` and ``1 / abs(z)``; all zero if the sizes of its parts add up to below ``least``."""
+    # The square of z itself could underflow or overflow, and scaling by a power of two is exact.
+    size, zero, one = abs(z[0]) + abs(z[1]), splat(0.0), splat(1.0)
+    low, high, tiny, huge = splat(2.0**-40), splat(2.0**40), splat(2.0**-80), splat(2.0**80)
+    there = if_less(size, splat(least), zero, if_less(size, low, huge, if_less(high, size, tiny, one)))
+    back = if_less(size, low, tiny, if_less(high, size, huge, one))
+    near = scaled(z, there)
+    root = sqrt(power(near))
+    inverse = if_less(size, splat(least), zero, one / root)
+    return scaled(near, inverse), root * back, inverse * there
+
+
+@inline
+def sign(x: Lanes) -> Lanes:
+    """-1 or 1; zero and NaN stay as they are."""
+    zero = splat(0.0)
+    return if_less(x, zero, splat(-1.0), if_less(zero, x, splat(1.0), x))
+
+
+@inline
+def log(x: Lanes) -> Lanes:
+    """The natural logarithm of a positive normal number, and NaN for infinity and NaN."""
+    # ln m = 2 atanh s = 2 (s + s^3/3 + ...) for s = (m - 1) / (m + 1). As |s| < 0.172, five terms give 2e-9.
+    mantissa, exponent = split_exponent(x)
+    s = (mantissa - splat(1.0)) / (mantissa + splat(1.0))
+    s2 = s * s
+    series = fma(fma(fma(fma(splat(2 / 9), s2, splat(2 / 7)), s2, splat(2 / 5)), s2, splat(2 / 3)), s2, splat(2.0))
+    return fma(series, s, fma(exponent, splat(_LN_2), x - x))

@@ -1,0 +1,51 @@
+"""Where frames lie in memory: in the rows of a signal, for kernels that pad by index arithmetic, and in a spectrogram.
+
+Kernels read only the samples under the window, and put them at the front of the frame. That shift turns the phase of
+each bin and leaves its magnitude alone, so a kernel that needs phases is given a window as long as the frame.
+"""
+
+from typing import NamedTuple
+
+from torch import Tensor
+
+from sonograd._core.framing import Framing, count_frames, least_length, window_offset
+from sonograd._runtime.fft_plan import SIZES
+
+
+class Layout(NamedTuple):
+    """Frame ``f`` is *anchored* at sample ``f * hop_length``, and its window begins ``start`` samples from there."""
+
+    length: int
+    n_frames: int
+    hop_length: int
+    start: int
+    #: No sample that a frame reads, directly or by reflection, is further than this from its anchor.
+    reach: int
+    #: A row has the frames whose anchors lie at least this far before its end. An empty row has none.
+    least: int
+    #: A row is reflected for this many samples beyond each end. Further out are zeros.
+    border: int
+
+
+def can_lay_out(framing: Framing, n_fft: int) -> bool:
+    """Whether the kernels support these frames."""
+    return n_fft in SIZES and framing.left == framing.right >= 0 and framing.mode in ("reflect", "constant")
+
+
+def count_work(signal: Tensor, framing: Framing, n_fft: int) -> int:
+    """The samples in all the frames of ``(..., time)``."""
+    return signal.numel() // max(signal.shape[-1], 1) * count_frames(signal.shape[-1], framing) * n_fft
+
+
+def lay_out(length: int, framing: Framing, win_length: int) -> Layout:
+    """The layout of a row of ``length`` samples."""
+    start = window_offset(framing.size, win_length) - framing.left
+    # Reflection brings no two positions further apart, and it moves an anchor, which is at most `length`, by at most 2.
+    reach = 2 + max(-start, start + win_length - 1)
+    border = framing.left if framing.mode == "reflect" else 0
+    return Layout(length, count_frames(length, framing), framing.hop, start, reach, least_length(framing), border)
+
+
+def is_by_bin(values: Tensor) -> bool:
+    """Whether ``(..., frame, bin)`` lies in memory one bin after another, as a network's spectrogram does."""
+    return not values.is_contiguous() and values.mT.is_contiguous()

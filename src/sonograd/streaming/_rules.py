@@ -1,0 +1,240 @@
+"""The ways to run a module on a chunk.
+
+A rule holds no state. ``step`` takes the one that its last call returned, or an empty one at the start of a clip, and
+changes nothing in it. So a push that fails leaves the stream as it was.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NoReturn, TypeAlias
+
+import torch
+from torch import Tensor, nn
+
+from sonograd._core.checks import check_integer
+from sonograd._core.framing import Framing, fit_length
+from sonograd.streaming._reach import Reach, of_frames, of_overlap_add
+
+#: Tensors and integers. Their names and meanings are part of the saved format.
+State: TypeAlias = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How a module streams: the type of what its ``streaming_rule()`` returns. Make one with the functions here.
+
+    Example:
+        >>> isinstance(sonograd.transforms.Spectrogram().streaming_rule(), Rule)
+        True
+    """
+
+    _reach: Reach = field(default_factory=Reach)
+    #: Where time is in the input and in the output, or ``None`` if the module treats all axes alike.
+    _dims: tuple[int, int] | None = (-1, -1)
+
+    def _step(self, module: nn.Module, chunk: Tensor, state: State, is_last: bool) -> tuple[Tensor, State]:
+        """The outputs that ``chunk`` completes, which share no memory with it, and the next state."""
+        output: Tensor = module(chunk)
+        return output.clone() if output is chunk or output._base is not None else output, state
+
+
+@dataclass(frozen=True)
+class Overlapping(Rule):
+    """A module of finite reach is run as it is on the end of the clip so far.
+
+    It pads that excerpt as if it were a whole clip. Outputs that read padding are dropped, unless the excerpt's edge is
+    the clip's own. So every option, table and kernel of the module is the offline one, at the price of a few outputs.
+
+    The state is the ``history`` of inputs, with time last, and how many steps were ``received`` and ``returned``.
+    """
+
+    _dims: tuple[int, int] = (-1, -1)
+    #: Given an excerpt and a range of its outputs, this may give them at less cost than the module, or else ``None``.
+    _shortcut: Callable[[Tensor, int, int | None], Tensor | None] | None = field(default=None, compare=False)
+
+    def _run(self, module: nn.Module, excerpt: Tensor, start: int, stop: int | None) -> Tensor:
+        outputs = None if self._shortcut is None else self._shortcut(excerpt, start, stop)
+        if outputs is None:
+            outputs = module(excerpt.movedim(-1, self._dims[0])).movedim(self._dims[1], -1)[..., start:stop]
+        return outputs.movedim(-1, self._dims[1]).clone()
+
+    def _step(self, module: nn.Module, chunk: Tensor, state: State, is_last: bool) -> tuple[Tensor, State]:
+        reach, excerpt = self._reach, chunk.movedim(self._dims[0], -1)
+        received, returned = state.get("received", 0) + excerpt.shape[-1], state.get("returned", 0)
+        if state:
+            excerpt = torch.cat([state["history"], excerpt], -1)
+        begin = received - excerpt.shape[-1]
+        skipped, ready = begin // reach.n_in * reach.n_out, reach.count_ready(received)
+        if is_last:
+            return self._run(module, excerpt, returned - skipped, None), {}
+
+        # With all that the last output read, the history is long enough to be a clip, and to be reflected at its end.
+        history = excerpt[..., reach.count_periods_before(ready - 1) * reach.n_in - begin :].clone()
+        if ready > returned:
+            outputs = self._run(module, excerpt, returned - skipped, ready - skipped)
+        else:  # the module still checks the chunk, and gives the shape, the dtype and a place in the graph
+            outputs = self._run(module, fit_length(excerpt[..., :0], reach.count_needed(0)), 0, 0)
+        if outputs.shape[self._dims[1]] != ready - returned:
+            reason = (
+                f"by its rule, {excerpt.shape[-1]} inputs give at least {ready - skipped} outputs, but they gave fewer"
+            )
+            refuse(module, reason, "check the sizes in its streaming_rule()")
+        return outputs, {"history": history, "received": received, "returned": ready}
+
+
+@dataclass(frozen=True)
+class Recurrent(Rule):
+    """The module's own function carries a state from chunk to chunk."""
+
+    _dims: tuple[int, int] = (-1, -1)
+    _advance: Callable[[Tensor, State], tuple[Tensor, State]] = field(compare=False, kw_only=True)
+
+    def _step(self, module: nn.Module, chunk: Tensor, state: State, is_last: bool) -> tuple[Tensor, State]:
+        dim = self._dims[0]
+        if chunk.shape[dim] > 0:
+            return self._advance(chunk, dict(state))
+        # A made-up step gives the shape, the dtype and a place in the graph.
+        outputs, _ = self._advance(fit_length(chunk.movedim(dim, -1), 1).movedim(-1, dim), dict(state))
+        return outputs.narrow(dim, 0, 0), state
+
+
+@dataclass(frozen=True)
+class Chain(Rule):
+    """The parts stream one after another, each by its own rule."""
+
+    _parts: tuple[nn.Module, ...] = ()
+
+
+def refuse(module: nn.Module, reason: str, cure: str) -> NoReturn:
+    """Say why ``module`` cannot be streamed."""
+    raise ValueError(f"{type(module).__name__} cannot be streamed: {reason}; {cure}")
+
+
+def refuse_circular(module: nn.Module, name: str, mode: str, zeros: str = "constant") -> None:
+    """Refuse circular padding, which the argument ``name`` asks for."""
+    if mode == "circular":
+        reason = f"{name}='circular' pads the start with the end of the whole clip"
+        refuse(module, reason, f"pass {name}='reflect', 'replicate' or '{zeros}'")
+
+
+def _axes(time_dim: int | tuple[int, int]) -> tuple[int, int]:
+    dims = time_dim if isinstance(time_dim, tuple) else (time_dim, time_dim)
+    if len(dims) != 2 or not all(isinstance(dim, int) and dim < 0 for dim in dims):
+        raise ValueError(f"time_dim must count from the end, as -1 does, but got {time_dim}")
+    return dims
+
+
+def pointwise(time_dim: int | tuple[int, int] | None = None) -> Rule:
+    """The rule of a module that treats each step of time alone, such as an activation or a projection of the bins.
+
+    Args:
+        time_dim: Where the module needs time to be, counted from the end; or a pair, for its input and its output.
+            ``None`` is for a module that treats each value alone, and so takes time on any axis.
+
+    Example:
+        >>> class Log(torch.nn.Module):
+        ...     def forward(self, x):
+        ...         return x.clamp_min(1e-5).log()
+        ...     def streaming_rule(self):
+        ...         return pointwise()
+        >>> Stream(Log()).push(torch.ones(3))
+        tensor([0., 0., 0.])
+    """
+    return Rule(Reach(), None if time_dim is None else _axes(time_dim))
+
+
+def frames(size: int, hop: int = 1, left: int = 0, *, least: int = 1, time_dim: int | tuple[int, int] = -1) -> Rule:
+    """The rule of a module whose output ``j`` reads only the ``size`` inputs from ``j * hop - left`` on.
+
+    That is a convolution, a pooling, or any block of those, with or without a residual connection. The module pads for
+    itself, with anything but the other end of the clip, and must give every output whose last input it has.
+
+    Args:
+        size: The receptive field. If it is stated too large, that costs only time and latency.
+        hop: Inputs from one output to the next.
+        left: How far before the clip the first output begins to read: ``size - 1`` for a causal module.
+        least: The fewest inputs that the module takes. To reflect ``n`` steps takes ``n + 1``.
+        time_dim: Where time is, counted from the end; or a pair, for the input and the output.
+
+    Example:
+        >>> class Difference(torch.nn.Module):
+        ...     def forward(self, x):
+        ...         return x - torch.nn.functional.pad(x, (1, -1))
+        ...     def streaming_rule(self):
+        ...         return frames(size=2, left=1)
+        >>> stream = Stream(Difference())
+        >>> stream.push(torch.tensor([1.0, 3.0])), stream.push(torch.tensor([7.0]))
+        (tensor([1., 2.]), tensor([4.]))
+    """
+    for name, value, smallest in (("size", size, 1), ("hop", hop, 1), ("left", left, 0), ("least", least, 1)):
+        check_integer(name, value, smallest)
+    return Overlapping(of_frames(Framing(size, hop, left), least), _axes(time_dim))
+
+
+def overlap_add(size: int, hop: int, trim: int = 0, *, time_dim: int | tuple[int, int] = -1) -> Rule:
+    """The rule of a module whose input ``i`` reaches only the ``size`` outputs from ``i * hop - trim`` on.
+
+    That is a transposed convolution, or any other upsampling. From ``n`` inputs, the module must give at least
+    ``(n - 1) * hop + size - 2 * trim`` outputs.
+
+    Args:
+        size: The outputs that one input reaches.
+        hop: Outputs from one input to the next.
+        trim: The outputs that the module cuts off at each end.
+        time_dim: Where time is, counted from the end; or a pair, for the input and the output.
+
+    Example:
+        >>> class Repeat(torch.nn.Module):
+        ...     def forward(self, x):
+        ...         return x.repeat_interleave(2, -1)
+        ...     def streaming_rule(self):
+        ...         return overlap_add(size=2, hop=2)
+        >>> Stream(Repeat()).push(torch.tensor([1.0, 2.0]))
+        tensor([1., 1., 2., 2.])
+    """
+    for name, value, smallest in (("size", size, 1), ("hop", hop, 1), ("trim", trim, 0)):
+        check_integer(name, value, smallest)
+    return Overlapping(of_overlap_add(Framing(size, hop, trim, trim)), _axes(time_dim))
+
+
+def recurrent(step: Callable[[Tensor, dict[str, Any]], tuple[Tensor, dict[str, Any]]], *, time_dim: int = -1) -> Rule:
+    """The rule of a module that gives one output for each input, and keeps what it needs of the past in a state.
+
+    Args:
+        step: Takes a chunk of one or more steps and the state, and returns the chunk's outputs and the next state. A
+            state is a dictionary of tensors and numbers, and is empty at the start of a clip. Do not change its
+            tensors in place.
+        time_dim: Where time is, counted from the end.
+
+    Example:
+        >>> class RunningSum(torch.nn.Module):
+        ...     def forward(self, x):
+        ...         return x.cumsum(-1)
+        ...     def step(self, chunk, state):
+        ...         sums = state.get("total", 0) + self(chunk)
+        ...         return sums, {"total": sums[..., -1:].clone()}
+        ...     def streaming_rule(self):
+        ...         return recurrent(self.step)
+        >>> stream = Stream(RunningSum())
+        >>> stream.push(torch.ones(2)), stream.push(torch.ones(2))
+        (tensor([1., 2.]), tensor([3., 4.]))
+    """
+    return Recurrent(Reach(), _axes(time_dim), _advance=step)
+
+
+def chain(*parts: nn.Module) -> Rule:
+    """The rule of a module whose ``forward`` does no more than call ``parts``, one after another.
+
+    Example:
+        >>> class Encoder(torch.nn.Module):
+        ...     def __init__(self):
+        ...         super().__init__()
+        ...         self.conv, self.activation = torch.nn.Conv1d(1, 8, 5), torch.nn.GELU()
+        ...     def forward(self, x):
+        ...         return self.activation(self.conv(x))
+        ...     def streaming_rule(self):
+        ...         return chain(self.conv, self.activation)
+        >>> Stream(Encoder()).latency
+        4
+    """
+    return Chain(_parts=parts)
