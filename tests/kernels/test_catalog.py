@@ -104,7 +104,7 @@ def test_the_operators_are_registered_soundly(name, device):
     if operation.n_gradients:
         result, *trail = calls[0][0](*calls[0][1])
         wanted = [True] + [False] * (operation.n_gradients - 1)
-        calls += [(getattr(ops, f"{name}_backward"), (wanted, result, next(iter(trail), None), *leaves))]
+        calls += [(getattr(ops, f"{name}_backward"), (result, next(iter(trail), None), wanted, *leaves))]
     for operator, arguments in calls:
         assert set(torch.library.opcheck(operator, arguments).values()) == {"SUCCESS"}
 

@@ -17,7 +17,7 @@ def _unit(name, *variant, dtype=torch.float32):
 
 #: That of each operation's own sample, and then other sizes and variants.
 SAMPLES = {
-    name: _unit(name, *each.job(*each.sample(torch.zeros(2, 4000))).variant)
+    name: _unit(name, *each.job(each.call(*each.sample(torch.zeros(2, 4000)))).variant)
     for name, each in OPERATIONS.items()
     if "cuda" in each.devices
 }

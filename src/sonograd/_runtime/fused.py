@@ -8,17 +8,19 @@ plain backward pass takes the reference, and so does a backward pass that turns 
 For the folder ``_ops/name`` there are three operators. ``name_forward`` and ``name_backward`` allocate their results
 and have the device's module fill them in:
 
-    forward(result, *arguments)                 backward(*gradients, upstream, *arguments)
+    forward(call, result)                       backward(call, upstream, *gradients)
 
-If the operation has a trail, that comes just before the arguments. A gradient or trail that nobody needs is ``None``.
-Inputs may have any strides. The third operator, ``name``, joins the two under autograd; ``torch.compile`` sees only it.
+If the operation has a trail, that follows the result or ``upstream``. A gradient or trail that nobody needs is
+``None``. Inputs may have any strides. The third operator, ``name``, joins the two under autograd, and is all that
+``torch.compile`` sees.
 """
 
+from collections import namedtuple
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from types import EllipsisType
-from typing import Any, NamedTuple, TypeVar, get_type_hints
+from typing import Any, NamedTuple, TypeAlias, TypeVar, get_type_hints
 
 import torch
 from torch import Tensor
@@ -28,6 +30,9 @@ from sonograd._core.graphs import constant, standing_for
 from sonograd._runtime import backend, schema
 
 _Reference = TypeVar("_Reference", bound=Callable[..., Tensor])
+
+#: The arguments of a reference, as a named tuple.
+Call: TypeAlias = Any
 
 #: Under "auto", less work than this stays on the reference, so that a small call never waits for a compiler.
 _LEAST_WORK = 2**16
@@ -51,10 +56,10 @@ class Job(NamedTuple):
 class Passes(NamedTuple):
     """A forward and a backward pass that stand in for the reference and autograd."""
 
-    #: ``forward(trains, *arguments)`` gives the result and then, if it ``trains``, any trail.
-    forward: Callable[..., Sequence[Tensor]]
-    #: ``backward(wanted, upstream, trail, *arguments)`` gives those gradients that are ``wanted``.
-    backward: Callable[..., Sequence[Tensor]]
+    #: ``forward(call, trains)`` gives the result and then, if it ``trains``, any trail.
+    forward: Callable[[Call, bool], Sequence[Tensor]]
+    #: ``backward(call, upstream, trail, wanted)`` gives those gradients that are ``wanted``.
+    backward: Callable[[Call, Tensor, Any, list[bool]], Sequence[Tensor]]
 
 
 def is_large(work: int) -> bool:
@@ -62,25 +67,26 @@ def is_large(work: int) -> bool:
     return work >= _LEAST_WORK or backend.current_backend() == "kernel"
 
 
-def like_first(first: Tensor, *others: Any) -> Tensor:
-    """Room for a result that is as large as the first argument."""
-    return first.new_empty(first.shape)
+def room_like(x: Tensor) -> Tensor:
+    """A new contiguous tensor in the shape of ``x``."""
+    return x.new_empty(x.shape)
 
 
 @dataclass(kw_only=True, eq=False)
 class Operation:
-    """The decorator ``@fused``. Each rule below is a function of the reference's arguments.
+    """The decorator ``@fused``.
 
     The reference takes its main input first, which decides the device and the dtype. TorchScript sees the bare
     reference, so that callers need no branch for it.
     """
 
     #: Gives the call as a job for the kernels, or ``None`` if they do not support its settings.
-    job: Callable[..., Job | None] = lambda *arguments: None
-    #: Allocates the result.
-    result: Callable[..., Tensor] = like_first
-    #: Allocates the *trail*, which the forward kernel leaves for the backward one.
-    trail: Callable[..., Tensor] | None = None
+    job: Callable[[Call], Job | None] = lambda call: None
+    #: The shape and dtype of the result; by default those of the first argument.
+    shape: Callable[[Call], Sequence[int]] = lambda call: call[0].shape
+    result_dtype: torch.dtype | None = None
+    #: The shape of the *trail*, which the forward kernel leaves for the backward one.
+    trail: Callable[[Call], Sequence[int]] | None = None
     #: Whether the result itself is the trail.
     keeps_result: bool = False
     #: How many arguments, from the first on, get a gradient. If another needs one, the call takes the reference.
@@ -91,7 +97,7 @@ class Operation:
     devices: tuple[str, ...] = ("cpu", "cuda")
     dtypes: tuple[torch.dtype, ...] = (torch.float32,)
     #: Gives passes in plain PyTorch that do better than autograd, for an eager call that no kernel takes; or ``None``.
-    by_hand: Callable[..., Passes | None] = lambda *arguments: None
+    by_hand: Callable[[Call], Passes | None] = lambda call: None
     #: Makes the arguments of a small job from noise ``(2, 4000)``, so that a kernel can be tried on the user's device.
     sample: Callable[[Tensor], tuple[Any, ...]] = lambda noise: (noise,)
 
@@ -99,6 +105,7 @@ class Operation:
         """The operation, under the name of its reference."""
         self.name, self.reference = reference.__module__.rpartition(".")[2], reference
         kinds = {name: kind for name, kind in get_type_hints(reference).items() if name != "return"}
+        self.call: Any = namedtuple("Call", kinds)  # type: ignore[misc]
         self._readers = [schema.reader(kind) for kind in kinds.values()]
         if self.devices:
             self._define(", ".join(" ".join(leaf) for each in kinds.items() for leaf in schema.declare(*each)))
@@ -110,74 +117,75 @@ class Operation:
         choice, first = backend.current_backend(), arguments[0]
         if choice == "reference" or not modes.is_plain_autograd():
             return self.reference(*arguments)
-        job, is_compiling = self.job(*arguments), torch.compiler.is_compiling()
-        is_job = job is not None and is_large(job.work) and self._takes(first)
-        # A compiler makes its own choice between saving and computing again.
-        by_hand = None if is_compiling else self.by_hand(*arguments)
-        if not is_job and by_hand is None:
+        call, is_compiling = self.call(*arguments), torch.compiler.is_compiling()
+        job = self.job(call)
+        if job is not None and not (is_large(job.work) and self._has_kernel_for(first)):
+            job = None
+        by_hand = None if is_compiling else self.by_hand(call)  # a compiler makes its own choice of what to save
+        if job is None and by_hand is None:
             return self.reference(*arguments)
 
         leaves = schema.flatten(arguments)
         tensors = schema.tensors_in(leaves)
         if not all(modes.is_ordinary(x) for x in tensors) or modes.needs_gradient(*tensors[self.n_gradients :]):
             return self.reference(*arguments)
-        if job is not None and is_job:
+        if job is not None:
             variant = tuple(constant(n) for n in job.variant)
             if backend.is_loaded(self.name, first.device, first.dtype, variant, choice == "kernel"):
-                result: Tensor = self._operator(*leaves) if is_compiling else self._apply(self._kernels, *leaves)
+                result: Tensor = self._operator(*leaves) if is_compiling else self._apply(None, *leaves)
                 return result
-        return self.reference(*arguments) if by_hand is None else self._apply(self._on_leaves(by_hand), *leaves)
+        return self.reference(*arguments) if by_hand is None else self._apply(by_hand, *leaves)
 
-    def arguments(self, leaves: Sequence[Any]) -> list[Any]:
+    def rebuild(self, leaves: Sequence[Any]) -> Call:
         """The reference's arguments, from the operator's."""
         remaining = iter(leaves)
-        return [read(remaining) for read in self._readers]
+        return self.call(*[read(remaining) for read in self._readers])
 
-    def _takes(self, x: Tensor) -> bool:
-        return (
-            x.dtype in self.dtypes and x.device.type in self.devices and backend.has_kernels(x.device) and x.numel() > 0
+    def forward(self, by_hand: Passes | None, trains: bool, leaves: Sequence[Any]) -> Sequence[Tensor]:
+        """The forward pass that is given, or else the kernel's."""
+        results: Sequence[Tensor] = (
+            by_hand.forward(self.rebuild(leaves), trains) if by_hand else self._forward(trains, *leaves)
         )
+        return results
 
-    def _apply(self, passes: Passes, *leaves: Any) -> Tensor:
+    def _has_kernel_for(self, x: Tensor) -> bool:
+        is_there = x.device.type in self.devices and backend.has_kernels(x.device)
+        return is_there and x.dtype in self.dtypes and x.numel() > 0
+
+    def _apply(self, by_hand: Passes | None, *leaves: Any) -> Tensor:
         if not modes.needs_gradient(*leaves[: self.n_gradients]):
-            return passes.forward(False, *leaves)[0]
-        result: Tensor = _Function.apply(self, passes, leaves, *leaves[: self.n_gradients])
+            return self.forward(by_hand, False, leaves)[0]
+        result: Tensor = _Function.apply(self, by_hand, leaves, *leaves[: self.n_gradients])
         return result
-
-    def _on_leaves(self, passes: Passes) -> Passes:
-        return Passes(
-            lambda trains, *leaves: passes.forward(trains, *self.arguments(leaves)),
-            lambda wanted, upstream, trail, *leaves: passes.backward(wanted, upstream, trail, *self.arguments(leaves)),
-        )
 
     def _define(self, parameters: str) -> None:
         forward, backward = f"{self.name}_forward", f"{self.name}_backward"
         LIBRARY.define(f"{forward}(bool trains, {parameters}) -> Tensor[]")
-        LIBRARY.define(f"{backward}(bool[] wanted, Tensor upstream, Tensor? trail, {parameters}) -> Tensor[]")
+        LIBRARY.define(f"{backward}(Tensor upstream, Tensor? trail, bool[] wanted, {parameters}) -> Tensor[]")
         for key in ("Meta", *map(str.upper, self.devices)):
-            LIBRARY.impl(forward, partial(self._forward, key != "Meta"), key)
-            LIBRARY.impl(backward, partial(self._backward, key != "Meta"), key)
-        self._kernels = Passes(*(getattr(torch.ops.sonograd, name).default for name in (forward, backward)))
+            LIBRARY.impl(forward, partial(self._fill_results, key != "Meta"), key)
+            LIBRARY.impl(backward, partial(self._fill_gradients, key != "Meta"), key)
         LIBRARY.define(f"{self.name}({parameters}) -> Tensor")
-        LIBRARY.impl(self.name, partial(self._apply, self._kernels), "CompositeImplicitAutograd")
-        self._operator = getattr(torch.ops.sonograd, self.name).default
+        LIBRARY.impl(self.name, partial(self._apply, None), "CompositeImplicitAutograd")
+        operators = (getattr(torch.ops.sonograd, name).default for name in (forward, backward, self.name))
+        self._forward, self.backward, self._operator = operators
 
-    def _forward(self, has_values: bool, trains: bool, *leaves: Any) -> list[Tensor]:
-        arguments = self.arguments(leaves)
-        results: list[Any] = [self.result(*arguments)]
+    def _fill_results(self, has_values: bool, trains: bool, *leaves: Any) -> list[Tensor]:
+        call = self.rebuild(leaves)
+        results: list[Any] = [call[0].new_empty(self.shape(call), dtype=self.result_dtype)]
         if self.trail is not None:
-            results.append(self.trail(*arguments) if trains else None)
+            results.append(call[0].new_empty(self.trail(call)) if trains else None)
         if has_values:
-            backend.kernels(self.name, leaves[0].device).forward(*results, *arguments)
+            backend.kernels(self.name, leaves[0].device).forward(call, *results)
         return results if trains else results[:1]
 
-    def _backward(
-        self, has_values: bool, wanted: list[bool], upstream: Tensor, trail: Tensor | None, *leaves: Any
+    def _fill_gradients(
+        self, has_values: bool, upstream: Tensor, trail: Any, wanted: Any, *leaves: Any
     ) -> list[Tensor]:
-        gradients = [like_first(x) if is_wanted else None for x, is_wanted in zip(leaves, wanted, strict=False)]
+        gradients = [room_like(x) if is_wanted else None for x, is_wanted in zip(leaves, wanted, strict=False)]
         if has_values:
             trails = [trail] if self.trail is not None or self.keeps_result else []
-            backend.kernels(self.name, upstream.device).backward(*gradients, upstream, *trails, *self.arguments(leaves))
+            backend.kernels(self.name, upstream.device).backward(self.rebuild(leaves), upstream, *trails, *gradients)
         return [gradient for gradient in gradients if gradient is not None]
 
 
@@ -186,9 +194,11 @@ fused = Operation
 
 class _Function(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, operation: Operation, passes: Passes, leaves: Sequence[Any], *inputs: Tensor) -> Tensor:
-        result, *trail = passes.forward(True, *leaves)
-        ctx.operation, ctx.passes, ctx.wanted = operation, passes, list(ctx.needs_input_grad[3:])
+    def forward(
+        ctx: Any, operation: Operation, by_hand: Passes | None, leaves: Sequence[Any], *inputs: Tensor
+    ) -> Tensor:
+        result, *trail = operation.forward(by_hand, True, leaves)
+        ctx.operation, ctx.by_hand, ctx.wanted = operation, by_hand, list(ctx.needs_input_grad[3:])
         kept = schema.tensors_in(leaves) + ([result] if operation.keeps_result else trail)
         ctx.dropped = None
         if operation.is_linear and not any(ctx.wanted[1:]):
@@ -206,10 +216,12 @@ class _Function(torch.autograd.Function):
             tensors.insert(0, blank.expand(shape))
         saved = iter(tensors)
         leaves = schema.map_tensors(lambda place: next(saved), ctx.settings, EllipsisType)
-        if is_plain:
-            found = ctx.passes.backward(ctx.wanted, upstream, next(saved, None), *leaves)
+        if not is_plain:
+            found = differentiate(ctx.operation.reference, ctx.wanted, upstream, *ctx.operation.rebuild(leaves))
+        elif ctx.by_hand is not None:
+            found = ctx.by_hand.backward(ctx.operation.rebuild(leaves), upstream, next(saved, None), ctx.wanted)
         else:
-            found = differentiate(ctx.operation.reference, ctx.wanted, upstream, *ctx.operation.arguments(leaves))
+            found = ctx.operation.backward(upstream, next(saved, None), ctx.wanted, *leaves)
         gradients = iter(found)
         return None, None, None, *(next(gradients) if is_wanted else None for is_wanted in ctx.wanted)
 

@@ -3,8 +3,12 @@
 In the formulas, ``P`` is the power of the STFT under a Hann window, and ``B`` the mel bank.
 """
 
+from typing import Any
+
 from sonograd.presets._log_mel import Guard, LogMel
 from sonograd.transforms import MelSpectrogram
+
+_SLANEY: dict[str, Any] = {"norm": "slaney", "mel_scale": "slaney"}
 
 
 def hifigan_mel(
@@ -26,16 +30,7 @@ def hifigan_mel(
         torch.Size([2, 80, 31])
     """
     mel = MelSpectrogram(
-        sample_rate,
-        n_fft,
-        win_length,
-        hop_length,
-        f_min,
-        f_max,
-        n_mels=n_mels,
-        norm="slaney",
-        mel_scale="slaney",
-        padding="same",
+        sample_rate, n_fft, win_length, hop_length, f_min, f_max, n_mels=n_mels, padding="same", **_SLANEY
     )
     return LogMel(mel, Guard(floor=1e-5), root_guard=Guard(offset=1e-9))
 
@@ -76,16 +71,7 @@ def vits_mel(
         torch.Size([2, 80, 31])
     """
     mel = MelSpectrogram(
-        sample_rate,
-        n_fft,
-        win_length,
-        hop_length,
-        f_min,
-        f_max,
-        n_mels=n_mels,
-        norm="slaney",
-        mel_scale="slaney",
-        padding="same",
+        sample_rate, n_fft, win_length, hop_length, f_min, f_max, n_mels=n_mels, padding="same", **_SLANEY
     )
     return LogMel(mel, Guard(floor=1e-5), root_guard=Guard(offset=1e-6))
 
@@ -107,9 +93,7 @@ def pwg_mel(
         >>> pwg_mel()(torch.randn(2, 8000)).shape
         torch.Size([2, 80, 32])
     """
-    mel = MelSpectrogram(
-        sample_rate, n_fft, win_length, hop_length, f_min, f_max, n_mels=n_mels, norm="slaney", mel_scale="slaney"
-    )
+    mel = MelSpectrogram(sample_rate, n_fft, win_length, hop_length, f_min, f_max, n_mels=n_mels, **_SLANEY)
     return LogMel(mel, Guard(floor=1e-10), base=10, root_guard=Guard(floor=1e-10))
 
 
@@ -134,15 +118,7 @@ def vocos_mel(
         torch.Size([2, 100, 32])
     """
     mel = MelSpectrogram(
-        sample_rate,
-        n_fft,
-        win_length,
-        hop_length,
-        f_min,
-        f_max,
-        n_mels=n_mels,
-        power=1.0,
-        padding=padding,
+        sample_rate, n_fft, win_length, hop_length, f_min, f_max, n_mels=n_mels, power=1.0, padding=padding
     )
     return LogMel(mel, Guard(floor=1e-7))
 

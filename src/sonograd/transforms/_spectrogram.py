@@ -111,18 +111,8 @@ class Spectrogram(FramedModule):
         self.onesided = onesided
 
     def _settings(self) -> Settings:
-        sizes = self.n_fft, self.hop_length, self.win_length
-        return check_settings(
-            *sizes,
-            self.pad,
-            self.power,
-            self.normalized,
-            self.center,
-            self.pad_mode,
-            self.onesided,
-            self.padding,
-            False,
-        )
+        sizes, edges = (self.n_fft, self.hop_length, self.win_length, self.pad), (self.center, self.pad_mode)
+        return check_settings(*sizes, self.power, self.normalized, *edges, self.onesided, self.padding, False)
 
     @torch.jit.export
     def output_lengths(self, lengths: Tensor) -> Tensor:
@@ -191,10 +181,8 @@ class InverseSpectrogram(FramedModule):
         self._settings()
 
     def _settings(self) -> Settings:
-        sizes = self.n_fft, self.hop_length, self.win_length
-        return check_settings(
-            *sizes, self.pad, None, self.normalized, self.center, self.pad_mode, self.onesided, self.padding, True
-        )
+        sizes, edges = (self.n_fft, self.hop_length, self.win_length, self.pad), (self.center, self.pad_mode)
+        return check_settings(*sizes, None, self.normalized, *edges, self.onesided, self.padding, True)
 
     @torch.jit.export
     def output_lengths(self, lengths: Tensor) -> Tensor:

@@ -30,8 +30,9 @@ def _sample(noise: Tensor) -> tuple[Any, ...]:
 
 @fused(
     # The reference takes some sixty operations for each label, however few the frames and classes.
-    job=lambda log_probs, states, *counts: Job(2048 * states.shape[1]),
-    result=lambda log_probs, states, *counts: states.new_empty(log_probs.shape[:2]),
+    job=lambda call: Job(2048 * call.states.shape[1]),
+    shape=lambda call: call.log_probs.shape[:2],
+    result_dtype=torch.int64,
     n_gradients=0,
     devices=("cpu",),
     dtypes=(torch.float32, torch.float64),

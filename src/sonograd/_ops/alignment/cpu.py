@@ -8,6 +8,7 @@ from torch import Tensor
 
 from sonograd._ops.alignment import least_score
 from sonograd._runtime.cpu.compile import DoubleRows, Integers, Kernel, SampleRows, rows
+from sonograd._runtime.fused import Call
 
 _LEAST_SCORE = least_score()
 
@@ -40,8 +41,9 @@ def _align_kernel(
         s = max(s - moves[t, s], 0)
 
 
-def forward(result: Tensor, log_probs: Tensor, states: Tensor, n_frames: Tensor, n_labels: Tensor) -> None:
+def forward(call: Call, result: Tensor) -> None:
     """Fill in the paths."""
+    log_probs, states, n_frames, n_labels = call
     paths, classes = rows(result), rows(states)
     paths[:] = classes[:, :1]
     for i, (length, count) in enumerate(zip(n_frames.tolist(), n_labels.tolist(), strict=True)):

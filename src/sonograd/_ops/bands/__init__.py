@@ -16,7 +16,7 @@ from sonograd._core import dft, padded, safe
 from sonograd._core.framing import Framing, centred, count_frames, fit_length, unfold
 from sonograd._core.precision import matmul
 from sonograd._ops.stft import magnitudes
-from sonograd._runtime.fused import Job, fused
+from sonograd._runtime.fused import Call, Job, fused
 from sonograd._runtime.layout import can_lay_out, count_work
 
 
@@ -41,11 +41,6 @@ class Cleaning(NamedTuple):
 def no_cleaning() -> Cleaning:
     """The plain STFT."""
     return Cleaning(0, False, 0.0)
-
-
-def fft_size(framing: Framing, cleaning: Cleaning) -> int:
-    """The size of the transform."""
-    return cleaning.n_fft if cleaning.n_fft > 0 else framing.size
 
 
 def cleaned(frames: Tensor, remove_mean: bool, emphasis: float) -> Tensor:
@@ -78,39 +73,28 @@ def has_kernel(bank: Tensor | None, framing: Framing, n_fft: int, level: Level) 
     return level.power in (1, 2) and can_lay_out(framing, n_fft) and (bank is None or bank.numel() > 0)
 
 
-def variant(bank: Tensor | None, framing: Framing, level: Level, cleaning: Cleaning) -> tuple[int, ...]:
-    """The size of the FFT, and whether there is a bank, a floor or an offset, and cleaning."""
-    traits = bank is not None, is_guarded(level), cleaning.n_fft > 0
-    return fft_size(framing, cleaning), *(1 if trait else 0 for trait in traits)
+def fft_size(call: Call) -> int:
+    """The size of the transform."""
+    n_fft: int = call.cleaning.n_fft or call.framing.size
+    return n_fft
 
 
-def _job(
-    signal: Tensor,
-    window: Tensor,
-    bank: Tensor | None,
-    lengths: Any,
-    framing: Framing,
-    level: Level,
-    cleaning: Cleaning,
-) -> Job | None:
-    n_fft = fft_size(framing, cleaning)
-    if not has_kernel(bank, framing, n_fft, level):
+def variant(call: Call) -> tuple[int, ...]:
+    """That size, and whether there is a bank, a floor or an offset, and cleaning."""
+    traits = call.bank is not None, is_guarded(call.level), call.cleaning.n_fft > 0
+    return fft_size(call), *(1 if trait else 0 for trait in traits)
+
+
+def _job(call: Call) -> Job | None:
+    if not has_kernel(call.bank, call.framing, fft_size(call), call.level):
         return None
-    cost = 4 if level.power == 1 and not is_guarded(level) else 1  # the reference takes many steps to guard a magnitude
-    return Job(cost * count_work(signal, framing, n_fft), variant(bank, framing, level, cleaning))
+    cost = 4 if call.level.power == 1 and not is_guarded(call.level) else 1  # a magnitude takes many steps to guard
+    return Job(cost * count_work(call.signal, call.framing, fft_size(call)), variant(call))
 
 
-def _result(
-    signal: Tensor,
-    window: Tensor,
-    bank: Tensor | None,
-    lengths: Any,
-    framing: Framing,
-    level: Level,
-    cleaning: Cleaning,
-) -> Tensor:
-    width = fft_size(framing, cleaning) // 2 + 1 if bank is None else bank.shape[1]
-    return signal.new_empty(*signal.shape[:-1], count_frames(signal.shape[-1], framing), width)
+def _shape(call: Call) -> tuple[int, ...]:
+    width = fft_size(call) // 2 + 1 if call.bank is None else call.bank.shape[1]
+    return *call.signal.shape[:-1], count_frames(call.signal.shape[-1], call.framing), width
 
 
 def _sample(noise: Tensor) -> tuple[Any, ...]:
@@ -118,7 +102,7 @@ def _sample(noise: Tensor) -> tuple[Any, ...]:
     return noise, window, bank, None, centred(400, 160), Level(2.0), no_cleaning()
 
 
-@fused(job=_job, result=_result, sample=_sample)
+@fused(job=_job, shape=_shape, sample=_sample)
 def bands(
     signal: Tensor,
     window: Tensor,

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from sonograd._core.framing import Framing
-from sonograd._ops.bands import Cleaning, Level, fft_size
+from sonograd._ops.bands import Level, fft_size
 from sonograd._ops.bands.levels import Bank, bank_of, find_values, pull_back
 from sonograd._runtime.cpu.compile import FloatRows, Floats, Kernel, Span, flat, routine
 from sonograd._runtime.cpu.fft import Tables, transform
@@ -24,6 +23,7 @@ from sonograd._runtime.cpu.frames import (
 )
 from sonograd._runtime.cpu.grids import Grid, grid_of, load_grid, store_grid
 from sonograd._runtime.cpu.simd import LANES, fma, load, splat, store
+from sonograd._runtime.fused import Call
 
 
 class Steps(NamedTuple):
@@ -35,6 +35,9 @@ class Steps(NamedTuple):
     window: Floats
     remove_mean: bool
     emphasis: float
+
+
+_View = tuple[Frames, Level, Bank, Steps]
 
 
 @routine
@@ -77,9 +80,8 @@ def _analyse(x: Floats, stage: Floats, signal: Floats, first: int, count: int, f
 
 
 @Kernel
-def _forward_kernel(
-    own: Span, scratch: FloatRows, bands: Grid, signal: Floats, frames: Frames, level: Level, bank: Bank, steps: Steps
-) -> None:
+def _forward_kernel(own: Span, scratch: FloatRows, bands: Grid, signal: Floats, view: _View) -> None:
+    frames, level, bank, steps = view
     stage, x, values = scratch[0], scratch[1], scratch[2]
     begin, end = anchored_on(own, frames)
     for first in range(begin, end, LANES):
@@ -95,16 +97,9 @@ def _forward_kernel(
 
 @Kernel
 def _backward_kernel(
-    own: Span,
-    scratch: FloatRows,
-    gradient: Floats,
-    upstream: Grid,
-    signal: Floats,
-    frames: Frames,
-    level: Level,
-    bank: Bank,
-    steps: Steps,
+    own: Span, scratch: FloatRows, gradient: Floats, upstream: Grid, signal: Floats, view: _View
 ) -> None:
+    frames, level, bank, steps = view
     stage, x, of_values, adjoint = scratch[0], scratch[1], scratch[2], scratch[3]
     begin, end = reaching(own, frames)
     gradient[own[0] : own[1]] = 0.0
@@ -121,32 +116,22 @@ def _backward_kernel(
         add_frames(adjoint, stage, gradient, own, first, count, frames)
 
 
-def _run(
-    kernel: Kernel,
-    results: tuple[Any, ...],
-    signal: Tensor,
-    window: Tensor,
-    bank: Tensor | None,
-    lengths: Tensor | None,
-    framing: Framing,
-    level: Level,
-    cleaning: Cleaning,
-) -> None:
-    n_fft = fft_size(framing, cleaning)
-    frames = frames_of(signal, window, lengths, framing, n_fft)
-    steps = Steps(frames.window if cleaning.n_fft else frames.window[:0], cleaning.remove_mean, cleaning.emphasis)
-    if cleaning.n_fft:
+def _run(kernel: Kernel, call: Call, width: int, *results: Any) -> None:
+    frames = frames_of(call.signal, call.window, call.lengths, call.framing, fft_size(call))
+    steps = Steps(frames.window if call.cleaning.n_fft else frames.window[:0], *call.cleaning[1:])
+    if call.cleaning.n_fft:
         frames = frames._replace(window=np.ones_like(frames.window))
-    arguments = *results, flat(signal), frames, level, bank_of(bank), steps
-    size = max(n_fft, results[-1].n_bins)
-    share_samples(lambda own, scratch: kernel(own, scratch, *arguments), signal.numel(), 4, size)
+    arguments = *results, flat(call.signal), (frames, call.level, bank_of(call.bank), steps)
+    share_samples(
+        lambda own, scratch: kernel(own, scratch, *arguments), call.signal.numel(), 4, max(fft_size(call), width)
+    )
 
 
-def forward(bands: Tensor, *arguments: Any) -> None:
+def forward(call: Call, bands: Tensor) -> None:
     """Fill in the bands."""
-    _run(_forward_kernel, (grid_of(bands),), *arguments)
+    _run(_forward_kernel, call, bands.shape[-1], grid_of(bands))
 
 
-def backward(gradient: Tensor, upstream: Tensor, *arguments: Any) -> None:
+def backward(call: Call, upstream: Tensor, gradient: Tensor) -> None:
     """Fill in the gradient of the signal."""
-    _run(_backward_kernel, (flat(gradient), grid_of(upstream)), *arguments)
+    _run(_backward_kernel, call, upstream.shape[-1], flat(gradient), grid_of(upstream))

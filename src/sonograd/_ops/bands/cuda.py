@@ -5,11 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sonograd._core.framing import Framing
-from sonograd._ops.bands import Cleaning, Level, variant
+from sonograd._ops.bands import fft_size, variant
 from sonograd._runtime.cuda.launch import launch
 from sonograd._runtime.cuda.sharing import grid_of, parts_to_read, parts_to_write, rows_of
 from sonograd._runtime.cuda.source import Unit, fft_unit
+from sonograd._runtime.fused import Call
 from sonograd._runtime.layout import lay_out
 
 LEVELS_HEADER = "_ops/bands/levels.cuh"
@@ -31,45 +31,23 @@ def pack(unit: Unit, bank: Tensor | None, n_fft: int, goes_backward: bool) -> tu
     return ranges, weights, n_bands
 
 
-def _launch(
-    goes_backward: bool,
-    first: tuple[Any, ...],
-    signal: Tensor,
-    window: Tensor,
-    bank: Tensor | None,
-    lengths: Tensor | None,
-    framing: Framing,
-    level: Level,
-    cleaning: Cleaning,
-) -> None:
-    n_fft, *traits = variant(bank, framing, level, cleaning)
-    (unit,), (n_rows, ends) = units(signal.dtype, n_fft, *traits), rows_of(signal, lengths)
+def _launch(call: Call, goes_backward: bool, result: Tensor, *upstream: Any) -> None:
+    signal, window, bank, lengths, framing, level, cleaning = call
+    (unit,), (n_rows, ends), n_fft = units(signal.dtype, *variant(call)), rows_of(signal, lengths), fft_size(call)
     layout = lay_out(signal.shape[-1], framing, len(window))
-    n_parts = (
-        parts_to_write(layout, n_rows, n_fft, len(window)) if goes_backward else parts_to_read(layout, n_rows, n_fft)
-    )
+    sizes = layout, n_rows, n_fft
+    n_parts = parts_to_write(*sizes, len(window)) if goes_backward else parts_to_read(*sizes)
     tables = window, len(window), *pack(unit, bank, n_fft, goes_backward)
-    arguments = (
-        *first[1:],
-        n_parts,
-        signal,
-        ends,
-        layout,
-        *tables,
-        *level,
-        float(cleaning.remove_mean),
-        cleaning.emphasis,
-    )
-    launch(unit, "backward_kernel" if goes_backward else "forward_kernel", n_rows * n_parts, first[0], *arguments)
+    arguments = n_parts, signal, ends, layout, *tables, *level, float(cleaning.remove_mean), cleaning.emphasis
+    name = "backward_kernel" if goes_backward else "forward_kernel"
+    launch(unit, name, n_rows * n_parts, result, *upstream, *arguments)
 
 
-def forward(
-    bands: Tensor, signal: Tensor, window: Tensor, bank: Tensor | None, lengths: Tensor | None, *settings: Any
-) -> None:
+def forward(call: Call, bands: Tensor) -> None:
     """Fill in the bands."""
-    _launch(False, (bands if lengths is None else bands.zero_(),), signal, window, bank, lengths, *settings)
+    _launch(call, False, bands if call.lengths is None else bands.zero_())
 
 
-def backward(gradient: Tensor, upstream: Tensor, *arguments: Any) -> None:
+def backward(call: Call, upstream: Tensor, gradient: Tensor) -> None:
     """Fill in the gradient of the signal."""
-    _launch(True, (gradient.zero_(), *grid_of(upstream)), *arguments)
+    _launch(call, True, gradient.zero_(), *grid_of(upstream))

@@ -65,7 +65,7 @@ def _sample(noise: Tensor) -> tuple[Any, ...]:
 
 
 @fused(
-    job=lambda signal, *others: Job(2 * signal.numel()),
+    job=lambda call: Job(2 * call.signal.numel()),
     is_linear=True,
     devices=("cpu",),
     dtypes=(torch.float32, torch.float64),

@@ -8,20 +8,15 @@ from torch import Tensor
 
 from sonograd._runtime.cpu.compile import Doubles, IntegerRows, Kernel, SampleRows, Span, rows
 from sonograd._runtime.cpu.threads import share_rows
+from sonograd._runtime.fused import Call
 
-_Weights: TypeAlias = Annotated[NDArray[Any], None, 3]
+#: The lags, the weights and the feedback.
+_Taps: TypeAlias = tuple[IntegerRows, Annotated[NDArray[Any], None, 3], float]
 
 
 @Kernel
-def _forward_kernel(
-    own: Span,
-    line: Doubles,
-    readings: SampleRows,
-    signal: SampleRows,
-    lags: IntegerRows,
-    weights: _Weights,
-    feedback: float,
-) -> None:
+def _forward_kernel(own: Span, line: Doubles, readings: SampleRows, signal: SampleRows, taps: _Taps) -> None:
+    lags, weights, feedback = taps
     for row in range(*own):
         channel, reading = row % len(lags), 0.0
         for t in range(len(line)):
@@ -33,16 +28,9 @@ def _forward_kernel(
 
 
 @Kernel
-def _backward_kernel(
-    own: Span,
-    line: Doubles,
-    result: SampleRows,
-    upstream: SampleRows,
-    lags: IntegerRows,
-    weights: _Weights,
-    feedback: float,
-) -> None:
+def _backward_kernel(own: Span, line: Doubles, result: SampleRows, upstream: SampleRows, taps: _Taps) -> None:
     """``line`` gathers the gradient of ``v``, which is that of the signal. At ``t`` it is complete from ``t`` on."""
+    lags, weights, feedback = taps
     for row in range(*own):
         channel, of_next = row % len(lags), 0.0
         line[:] = 0.0
@@ -53,18 +41,17 @@ def _backward_kernel(
             result[row, t] = of_next = line[t]
 
 
-def _run(
-    kernel: Kernel, result: Tensor, signal: Tensor, lags: Tensor, weights: Tensor, feedback: float, reach: int
-) -> None:
-    arguments = rows(result), rows(signal), rows(lags), rows(weights).reshape(weights.shape), feedback
+def _run(kernel: Kernel, call: Call, result: Tensor, signal: Tensor) -> None:
+    taps = rows(call.lags), rows(call.weights).reshape(call.weights.shape), call.feedback
+    arguments = rows(result), rows(signal), taps
     share_rows(lambda own: kernel(own, np.empty(signal.shape[2]), *arguments), signal.shape)
 
 
-def forward(readings: Tensor, *arguments: Any) -> None:
+def forward(call: Call, readings: Tensor) -> None:
     """Fill in the readings."""
-    _run(_forward_kernel, readings, *arguments)
+    _run(_forward_kernel, call, readings, call.signal)
 
 
-def backward(gradient: Tensor, upstream: Tensor, signal: Tensor, *line: Any) -> None:
+def backward(call: Call, upstream: Tensor, gradient: Tensor) -> None:
     """Fill in the gradient of the signal."""
-    _run(_backward_kernel, gradient, upstream, *line)
+    _run(_backward_kernel, call, gradient, upstream)

@@ -22,7 +22,7 @@ from sonograd._core.modes import needs_gradient
 from sonograd._ops.istft import inverse_gain, istft
 from sonograd._ops.stft import stft
 from sonograd._runtime.backend import backend
-from sonograd._runtime.fused import Job, Passes, differentiate, fused, like_first
+from sonograd._runtime.fused import Call, Job, Passes, differentiate, fused, room_like
 from sonograd._runtime.layout import can_lay_out, count_work
 
 
@@ -38,68 +38,65 @@ def _project(signal: Tensor, magnitude: Tensor, window: Tensor, gain: Tensor, fr
     return istft(spectra.transpose(-1, -2), full_window(window, framing.size), gain, None, framing)
 
 
-def run_forward(
-    project: Callable[[Tensor], Tensor], result: Tensor, trail: Tensor | None, state: Tensor, iterations: Iterations
-) -> None:
-    """Fill in the last state and the trail."""
-    latest, before = state
-    for i in range(iterations.n_iter):
-        ahead = torch.add(latest, before, alpha=-iterations.pull, out=None if trail is None else trail[i])
-        latest, before = project(ahead), latest
+def run_forward(project: Callable[[Call, Tensor], Tensor], call: Call, result: Tensor, trail: Tensor | None) -> None:
+    """Fill in the last state and the trail, given the means to project a waveform."""
+    latest, before = call.state
+    for i in range(call.iterations.n_iter):
+        ahead = torch.add(latest, before, alpha=-call.iterations.pull, out=None if trail is None else trail[i])
+        latest, before = project(call, ahead), latest
     torch.stack([latest, before], out=result)
 
 
 def run_backward(
-    project_back: Callable[[Tensor, Tensor], Sequence[Tensor]],
-    gradients: Sequence[Tensor | None],
+    project_back: Callable[..., Sequence[Tensor]],
+    call: Call,
     upstream: Tensor,
     trail: Tensor,
-    iterations: Iterations,
+    *gradients: Tensor | None,
 ) -> None:
-    """Fill in the gradients of the state and of the tables. ``project_back(upstream, signal)`` gives one step's."""
+    """Fill in the gradients. ``project_back(call, upstream, signal)`` gives those of a waveform and the tables."""
     of_latest, of_before = upstream
-    of_state, totals = gradients[0], [total.zero_() for total in gradients[1:] if total is not None]
-    for i in reversed(range(iterations.n_iter)):
-        of_ahead, *shares = project_back(of_latest, trail[i])
+    totals = [total.zero_() for total in gradients[1:] if total is not None]
+    for i in reversed(range(call.iterations.n_iter)):
+        of_ahead, *shares = project_back(call, of_latest, trail[i])
         # What was "before" to the later iteration is "latest" to this one.
-        of_latest, of_before = of_before + of_ahead, -iterations.pull * of_ahead
+        of_latest, of_before = of_before + of_ahead, -call.iterations.pull * of_ahead
         for total, share in zip(totals, shares, strict=False):
             total.add_(share)
-    if of_state is not None:
-        torch.stack([of_latest, of_before], out=of_state)
+    if gradients[0] is not None:
+        torch.stack([of_latest, of_before], out=gradients[0])
 
 
-def _trail(state: Tensor, *others: Any) -> Tensor:
-    return state.new_empty(others[-1].n_iter, *state.shape[1:])
+def _trail(call: Call) -> tuple[int, ...]:
+    return call.iterations.n_iter, *call.state.shape[1:]
 
 
-def _forward_by_hand(trains: bool, state: Tensor, *others: Any) -> list[Tensor]:
-    results = [like_first(state), _trail(state, *others)]
+def _forward_by_hand(call: Call, trains: bool) -> tuple[Tensor, Tensor]:
+    results = room_like(call.state), call.state.new_empty(_trail(call))
     with backend("reference"):  # so that the backward pass finds the very same spectra again
-        run_forward(lambda signal: _project(signal, *others[:-1]), results[0], results[1], state, others[-1])
+        run_forward(lambda call, signal: _project(signal, *call[1:-1]), call, *results)
     return results
 
 
-def _backward_by_hand(wanted: list[bool], upstream: Tensor, trail: Tensor, *arguments: Any) -> list[Tensor]:
-    def project_back(of_projection: Tensor, signal: Tensor) -> Sequence[Tensor]:
-        return differentiate(_project, [True, *wanted[1:]], of_projection, signal, *arguments[1:-1])
+def _backward_by_hand(call: Call, upstream: Tensor, trail: Tensor, wanted: list[bool]) -> list[Tensor]:
+    def project_back(call: Call, of_projection: Tensor, signal: Tensor) -> Sequence[Tensor]:
+        return differentiate(_project, [True, *wanted[1:]], of_projection, signal, *call[1:-1])
 
-    gradients = [like_first(x) if is_wanted else None for x, is_wanted in zip(arguments, wanted, strict=False)]
-    run_backward(project_back, gradients, upstream, trail, arguments[-1])
+    gradients = [room_like(x) if is_wanted else None for x, is_wanted in zip(call, wanted, strict=False)]
+    run_backward(project_back, call, upstream, trail, *gradients)
     return [gradient for gradient in gradients if gradient is not None]
 
 
-def _by_hand(*arguments: Any) -> Passes | None:
+def _by_hand(call: Call) -> Passes | None:
     """Where no kernel serves, the reference's projection is run again, one iteration at a time."""
-    return Passes(_forward_by_hand, _backward_by_hand) if needs_gradient(*arguments[:4]) else None
+    return Passes(_forward_by_hand, _backward_by_hand) if needs_gradient(*call[:4]) else None
 
 
-def _job(
-    state: Tensor, magnitude: Tensor, window: Tensor, gain: Tensor, framing: Framing, iterations: Iterations
-) -> Job | None:
-    if not can_lay_out(framing, framing.size) or needs_gradient(window, gain):
+def _job(call: Call) -> Job | None:
+    n_fft = call.framing.size
+    if not can_lay_out(call.framing, n_fft) or needs_gradient(call.window, call.gain):
         return None
-    return Job(2 * iterations.n_iter * count_work(state, framing, framing.size), (framing.size,))
+    return Job(2 * call.iterations.n_iter * count_work(call.state, call.framing, n_fft), (n_fft,))
 
 
 def _sample(noise: Tensor) -> tuple[Any, ...]:

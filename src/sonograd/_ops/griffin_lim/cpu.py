@@ -1,12 +1,12 @@
 """Griffin-Lim's projection and its gradient on the CPU. ``__init__`` has the formulas."""
 
+from functools import partial
 from typing import Any
 
 from torch import Tensor
 
 from sonograd._core import safe
-from sonograd._core.framing import Framing
-from sonograd._ops.griffin_lim import Iterations, run_backward, run_forward
+from sonograd._ops.griffin_lim import run_backward, run_forward
 from sonograd._runtime.cpu.arithmetic import Complex, polar, scaled
 from sonograd._runtime.cpu.compile import FloatRows, Floats, Kernel, Span, flat, inline
 from sonograd._runtime.cpu.fft import bin_pair, inverse_weight, put_bin_pair_gradient, transform
@@ -21,15 +21,17 @@ from sonograd._runtime.cpu.frames import (
 )
 from sonograd._runtime.cpu.grids import Grid, grid_of, load_grid, store_grid
 from sonograd._runtime.cpu.simd import LANES, Lanes, fma, load, store
-from sonograd._runtime.fused import like_first
+from sonograd._runtime.fused import Call, room_like
 
 _FLOOR = safe.floor()
 
+#: The magnitude, the frames, and the same without reflection at the ends.
+_View = tuple[Grid, Frames, Frames]
+
 
 @Kernel
-def _forward_kernel(
-    own: Span, scratch: FloatRows, summed: Floats, signal: Floats, magnitude: Grid, frames: Frames, unreflected: Frames
-) -> None:
+def _forward_kernel(own: Span, scratch: FloatRows, summed: Floats, signal: Floats, view: _View) -> None:
+    magnitude, frames, unreflected = view
     stage, x, sizes, inverse, fft = scratch[0], scratch[1], scratch[2], scratch[3], frames.fft
     top, (begin, end) = len(fft.slots), reaching(own, frames)
     summed[own[0] : own[1]] = 0.0
@@ -57,17 +59,10 @@ def _bin_gradient(z: Complex, of_new: Complex, size: Lanes) -> tuple[Complex, La
 
 @Kernel
 def _backward_kernel(
-    own: Span,
-    scratch: FloatRows,
-    gradient: Floats,
-    of_magnitude: Grid,
-    upstream: Floats,
-    signal: Floats,
-    magnitude: Grid,
-    frames: Frames,
-    unreflected: Frames,
+    own: Span, scratch: FloatRows, gradient: Floats, of_magnitude: Grid, upstream: Floats, signal: Floats, view: _View
 ) -> None:
     """Of the frames that reach its samples, only those that are anchored on them are this thread's in the grid."""
+    magnitude, frames, unreflected = view
     stage, x, sizes, adjoint, g, fft = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4], frames.fft
     top, outer, inner = len(fft.slots), reaching(own, frames), anchored_on(own, frames)
     gradient[own[0] : own[1]] = 0.0
@@ -92,55 +87,21 @@ def _backward_kernel(
             add_frames(adjoint, stage, gradient, own, first, count, frames)
 
 
-def _tables(signal: Tensor, magnitude: Tensor, window: Tensor, framing: Framing) -> tuple[Grid, Frames, Frames]:
-    frames = frames_of(signal, window, None, framing, framing.size)
-    return grid_of(magnitude), frames, frames._replace(layout=frames.layout._replace(border=0))
-
-
-def _run(kernel: Kernel, n_fft: int, result: Tensor, *arguments: Any) -> Tensor:
-    out = flat(result)
-    share_samples(lambda own, scratch: kernel(own, scratch, out, *arguments), len(out), 5, n_fft)
+def _run(kernel: Kernel, call: Call, signal: Tensor, *others: Any) -> Tensor:
+    frames, result = frames_of(signal, call.window, None, call.framing, call.framing.size), room_like(signal)
+    view = grid_of(call.magnitude), frames, frames._replace(layout=frames.layout._replace(border=0))
+    arguments = flat(result), *others, flat(signal), view
+    share_samples(lambda own, scratch: kernel(own, scratch, *arguments), signal.numel(), 5, call.framing.size)
     return result
 
 
-def forward(
-    result: Tensor,
-    trail: Tensor | None,
-    state: Tensor,
-    magnitude: Tensor,
-    window: Tensor,
-    gain: Tensor,
-    framing: Framing,
-    iterations: Iterations,
-) -> None:
-    """Fill in the last state and the trail."""
-    tables = _tables(state[0], magnitude, window, framing)
-
-    def project(signal: Tensor) -> Tensor:
-        return _run(_forward_kernel, framing.size, like_first(signal), flat(signal), *tables).mul_(gain)
-
-    run_forward(project, result, trail, state, iterations)
+def _project(call: Call, signal: Tensor) -> Tensor:
+    return _run(_forward_kernel, call, signal).mul_(call.gain)
 
 
-def backward(
-    of_state: Tensor | None,
-    of_magnitude: Tensor | None,
-    of_window: None,
-    of_gain: None,
-    upstream: Tensor,
-    trail: Tensor,
-    state: Tensor,
-    magnitude: Tensor,
-    window: Tensor,
-    gain: Tensor,
-    framing: Framing,
-    iterations: Iterations,
-) -> None:
-    """Fill in the gradients of the state and of the magnitude."""
-    tables, share = _tables(state[0], magnitude, window, framing), like_first(magnitude)
+def _project_back(call: Call, upstream: Tensor, signal: Tensor) -> tuple[Tensor, Tensor]:
+    of_magnitude = room_like(call.magnitude)
+    return _run(_backward_kernel, call, signal, grid_of(of_magnitude), flat(upstream * call.gain)), of_magnitude
 
-    def project_back(of_projection: Tensor, signal: Tensor) -> tuple[Tensor, Tensor]:
-        arguments = grid_of(share), flat(of_projection * gain), flat(signal), *tables
-        return _run(_backward_kernel, framing.size, like_first(signal), *arguments), share
 
-    run_backward(project_back, (of_state, of_magnitude), upstream, trail, iterations)
+forward, backward = partial(run_forward, _project), partial(run_backward, _project_back)

@@ -18,7 +18,7 @@ from torch import Tensor
 from sonograd._core.convolution import convolve, toeplitz
 from sonograd._core.framing import as_rows, pad
 from sonograd._core.graphs import for_any_length
-from sonograd._runtime.fused import Job, fused
+from sonograd._runtime.fused import Call, Job, fused
 
 #: There, one thread keeps the past outputs and the coefficients in its registers.
 _MOST_ORDER_ON_CUDA = 32
@@ -62,10 +62,10 @@ def _by_blocks(signal: Tensor, b: Tensor, a: Tensor) -> Tensor:
     return torch.cat(blocks, 1).permute(2, 0, 1)
 
 
-def _job(signal: Tensor, b: Tensor, a: Tensor) -> Job | None:
-    order = a.shape[-1] - 1
+def _job(call: Call) -> Job | None:
+    order = call.a.shape[-1] - 1
     # Even over a short clip the reference takes a hundred operations, so the kernel pays early.
-    return Job(64 * signal.numel(), (order,)) if signal.is_cpu or order <= _MOST_ORDER_ON_CUDA else None
+    return Job(64 * call.signal.numel(), (order,)) if call.signal.is_cpu or order <= _MOST_ORDER_ON_CUDA else None
 
 
 def _sample(noise: Tensor) -> tuple[Any, ...]:

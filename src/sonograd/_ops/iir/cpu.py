@@ -13,6 +13,7 @@ from torch import Tensor
 
 from sonograd._runtime.cpu.compile import DoubleRows, Doubles, Kernel, SampleRows, Span, routine, rows, summation
 from sonograd._runtime.cpu.threads import share_rows
+from sonograd._runtime.fused import Call
 
 _CHUNK = 1024
 
@@ -128,22 +129,15 @@ def _run(kernel: Kernel, signal: Tensor, a: Tensor, *arguments: Any) -> None:
     share_rows(lambda own: kernel(own, np.empty((2, a.shape[-1] - 1 + _CHUNK)), *arguments), signal.shape)
 
 
-def forward(outputs: Tensor, signal: Tensor, b: Tensor, a: Tensor) -> None:
+def forward(call: Call, outputs: Tensor) -> None:
     """Fill in the outputs."""
+    signal, b, a = call
     _run(_forward_kernel, signal, a, *map(rows, (outputs, signal, b, a)))
 
 
-def backward(
-    of_signal: Tensor | None,
-    of_b: Tensor | None,
-    of_a: Tensor | None,
-    upstream: Tensor,
-    outputs: Tensor | None,
-    signal: Tensor,
-    b: Tensor,
-    a: Tensor,
-) -> None:
+def backward(call: Call, upstream: Tensor, outputs: Tensor | None, *gradients: Tensor | None) -> None:
     """Fill in the gradients."""
+    (signal, b, a), (of_signal, of_b, of_a) = call, gradients
     of_outputs = rows(upstream)
     sums = np.zeros((2 * len(of_outputs), a.shape[-1]))
     gradient = np.empty_like(of_outputs) if of_signal is None else rows(of_signal)

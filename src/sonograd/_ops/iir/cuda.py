@@ -8,6 +8,7 @@ from torch import Tensor
 from sonograd._runtime.cuda.launch import launch
 from sonograd._runtime.cuda.sharing import choose_part_size
 from sonograd._runtime.cuda.source import THREADS_PER_BLOCK, Unit, plain_unit
+from sonograd._runtime.fused import Call
 
 _RUN = 16
 _TILE = THREADS_PER_BLOCK * _RUN
@@ -50,22 +51,15 @@ def _filter(outputs: Tensor, signal: Tensor, b: Tensor, a: Tensor, is_reversed: 
     return outputs
 
 
-def forward(outputs: Tensor, signal: Tensor, b: Tensor, a: Tensor) -> None:
+def forward(call: Call, outputs: Tensor) -> None:
     """Fill in the outputs."""
+    signal, b, a = call
     _filter(outputs, signal, b, a, False)
 
 
-def backward(
-    of_signal: Tensor | None,
-    of_b: Tensor | None,
-    of_a: Tensor | None,
-    upstream: Tensor,
-    outputs: Tensor | None,
-    signal: Tensor,
-    b: Tensor,
-    a: Tensor,
-) -> None:
+def backward(call: Call, upstream: Tensor, outputs: Tensor | None, *gradients: Tensor | None) -> None:
     """Fill in the gradients."""
+    (signal, b, a), (of_signal, of_b, of_a) = call, gradients
     if of_signal is not None:
         _filter(of_signal, upstream, b, a, True)
     if outputs is None:

@@ -16,7 +16,7 @@ from sonograd._core.graphs import is_exported
 from sonograd._core.precision import matmul, widest
 from sonograd._core.tables import memoized
 from sonograd._runtime.fft_plan import SIZES
-from sonograd._runtime.fused import Job, fused
+from sonograd._runtime.fused import Call, Job, fused
 from sonograd._runtime.layout import Layout, lay_out
 
 
@@ -39,17 +39,15 @@ def inverse_gain(window: Tensor, n_frames: int, lengths: Tensor | None, framing:
     return torch.where(erased, 0.0, torch.where(erased, 1.0, weight).reciprocal())
 
 
-def lay_out_sum(n_frames: int, length: int, framing: Framing) -> Layout:
+def lay_out_sum(call: Call) -> Layout:
     """Where the frames lie in the result. What falls outside it is dropped."""
-    return lay_out(length, framing._replace(mode="constant"), framing.size)._replace(n_frames=n_frames)
+    layout = lay_out(call.gain.shape[-1], call.framing._replace(mode="constant"), call.framing.size)
+    return layout._replace(n_frames=call.spectra.shape[-1])
 
 
-def _job(spectra: Tensor, window: Tensor, gain: Tensor, lengths: Tensor | None, framing: Framing) -> Job | None:
-    return Job(2 * spectra.numel(), (framing.size,)) if framing.size in SIZES and gain.numel() > 0 else None
-
-
-def _result(spectra: Tensor, window: Tensor, gain: Tensor, *others: Any) -> Tensor:
-    return gain.new_empty(*spectra.shape[:-2], gain.shape[-1])
+def _job(call: Call) -> Job | None:
+    n_fft = call.framing.size
+    return Job(2 * call.spectra.numel(), (n_fft,)) if n_fft in SIZES and call.gain.numel() > 0 else None
 
 
 def _sample(noise: Tensor) -> tuple[Any, ...]:
@@ -58,7 +56,14 @@ def _sample(noise: Tensor) -> tuple[Any, ...]:
     return spectra, window, inverse_gain(window, 60, None, framing, count_samples(60, framing)), None, framing
 
 
-@fused(job=_job, result=_result, is_linear=True, dtypes=(torch.complex64,), sample=_sample)
+@fused(
+    job=_job,
+    shape=lambda call: (*call.spectra.shape[:-2], call.gain.shape[-1]),
+    result_dtype=torch.float32,
+    is_linear=True,
+    dtypes=(torch.complex64,),
+    sample=_sample,
+)
 def istft(spectra: Tensor, window: Tensor, gain: Tensor, lengths: Tensor | None, framing: Framing) -> Tensor:
     """The samples ``(..., time)`` of one-sided spectra ``(..., bin, frame)``, or of their real pairs.
 

@@ -2,30 +2,19 @@
 
 from torch import Tensor
 
-from sonograd._core.framing import Framing
 from sonograd._ops.istft import lay_out_sum
 from sonograd._ops.stft.cuda import analyse, synthesise, units
+from sonograd._runtime.fused import Call
 
 __all__ = ["backward", "forward", "units"]
 
 
-def forward(
-    signal: Tensor, spectra: Tensor, window: Tensor, gain: Tensor, lengths: Tensor | None, framing: Framing
-) -> None:
+def forward(call: Call, signal: Tensor) -> None:
     """Fill in the signal."""
-    synthesise(signal, spectra.mT, window, lengths, lay_out_sum(spectra.shape[-1], signal.shape[-1], framing), True)
-    signal.mul_(gain)
+    synthesise(signal, call.spectra.mT, call.window, call.lengths, lay_out_sum(call), True)
+    signal.mul_(call.gain)
 
 
-def backward(
-    gradient: Tensor,
-    upstream: Tensor,
-    spectra: Tensor,
-    window: Tensor,
-    gain: Tensor,
-    lengths: Tensor | None,
-    framing: Framing,
-) -> None:
+def backward(call: Call, upstream: Tensor, gradient: Tensor) -> None:
     """Fill in the gradient of the spectra."""
-    layout = lay_out_sum(spectra.shape[-1], upstream.shape[-1], framing)
-    analyse(gradient.mT, upstream * gain, window, lengths, layout, True)
+    analyse(gradient.mT, upstream * call.gain, call.window, call.lengths, lay_out_sum(call), True)

@@ -24,8 +24,8 @@ def _sample(noise: Tensor) -> tuple[Any, ...]:
 
 @fused(
     # Even over a short clip the reference takes fifty operations, so the kernel pays early.
-    job=lambda spectrogram, *others: Job(64 * spectrogram.numel()),
-    result=lambda spectrogram, earlier, fractions: spectrogram.new_empty(*spectrogram.shape[:-1], earlier.shape[0]),
+    job=lambda call: Job(64 * call.spectrogram.numel()),
+    shape=lambda call: (*call.spectrogram.shape[:-1], call.earlier.shape[0]),
     devices=("cpu",),
     dtypes=(torch.complex64,),
     sample=_sample,

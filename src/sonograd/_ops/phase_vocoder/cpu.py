@@ -14,6 +14,7 @@ from torch import Tensor
 from sonograd._core import safe
 from sonograd._runtime.cpu.compile import Complexes, DoubleRows, Floats, Integers, Kernel, Span, flat, inline, routine
 from sonograd._runtime.cpu.threads import share_rows
+from sonograd._runtime.fused import Call
 
 _LEAST_FOR_PHASE, _LEAST_FOR_MAGNITUDE = safe.floor(), 2.0**-125
 
@@ -29,6 +30,10 @@ class _Bins(NamedTuple):
     n_bins: int
     n_frames: int
     is_by_bin: bool
+
+
+#: The input, and the frame before each output and how far past that it stands.
+_Source = tuple[_Bins, Integers, Floats]
 
 
 def _bins(x: Tensor) -> _Bins:
@@ -80,9 +85,8 @@ def _turn(scratch: DoubleRows, t: int) -> complex:
 
 
 @Kernel
-def _forward_kernel(
-    own: Span, scratch: DoubleRows, result: _Bins, spectrogram: _Bins, earlier: Integers, fractions: Floats
-) -> None:
+def _forward_kernel(own: Span, scratch: DoubleRows, result: _Bins, source: _Source) -> None:
+    spectrogram, earlier, fractions = source
     for line in range(*own):
         _to_polar(scratch, spectrogram, _line(spectrogram, line))
         outputs, direction = _line(result, line), _direction(scratch, 0)
@@ -93,15 +97,8 @@ def _forward_kernel(
 
 
 @Kernel
-def _backward_kernel(
-    own: Span,
-    scratch: DoubleRows,
-    result: _Bins,
-    upstream: _Bins,
-    spectrogram: _Bins,
-    earlier: Integers,
-    fractions: Floats,
-) -> None:
+def _backward_kernel(own: Span, scratch: DoubleRows, result: _Bins, upstream: _Bins, source: _Source) -> None:
+    spectrogram, earlier, fractions = source
     of_sizes, of_phases, of_outputs_phase = scratch[_OF_SIZE], scratch[_OF_PHASE], scratch[_OF_OUTPUT_PHASE]
     for line in range(*own):
         inputs, of_outputs, gradient = _line(spectrogram, line), _line(upstream, line), _line(result, line)
@@ -127,16 +124,17 @@ def _backward_kernel(
             result.values[_at(gradient, t)] = 0.0 if size == 0 else z * change
 
 
-def _run(kernel: Kernel, tensors: tuple[Tensor, ...], earlier: Tensor, fractions: Tensor) -> None:
-    arguments, shape = (*map(_bins, tensors), flat(earlier), flat(fractions)), tensors[-1].shape
-    share_rows(lambda own: kernel(own, np.empty((6, max(shape[-1] + 2, len(earlier)))), *arguments), shape)
+def _run(kernel: Kernel, call: Call, *tensors: Tensor) -> None:
+    arguments = *map(_bins, tensors), (_bins(call.spectrogram), flat(call.earlier), flat(call.fractions))
+    size = max(call.spectrogram.shape[-1] + 2, len(call.earlier))
+    share_rows(lambda own: kernel(own, np.empty((6, size)), *arguments), call.spectrogram.shape)
 
 
-def forward(result: Tensor, spectrogram: Tensor, earlier: Tensor, fractions: Tensor) -> None:
+def forward(call: Call, result: Tensor) -> None:
     """Fill in the result."""
-    _run(_forward_kernel, (result, spectrogram), earlier, fractions)
+    _run(_forward_kernel, call, result)
 
 
-def backward(gradient: Tensor, upstream: Tensor, spectrogram: Tensor, earlier: Tensor, fractions: Tensor) -> None:
+def backward(call: Call, upstream: Tensor, gradient: Tensor) -> None:
     """Fill in the gradient of the spectrogram."""
-    _run(_backward_kernel, (gradient, upstream, spectrogram), earlier, fractions)
+    _run(_backward_kernel, call, gradient, upstream)

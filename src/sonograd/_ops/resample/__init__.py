@@ -8,8 +8,6 @@ The transpose of a banded matrix is banded, with the two rates swapped. So the b
 faster than autograd's way back through the overlapping views, and keeps nothing but the kernel.
 """
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
@@ -18,7 +16,7 @@ from sonograd._core.graphs import is_exported
 from sonograd._core.modes import needs_gradient
 from sonograd._core.precision import matmul
 from sonograd._core.tables import memoized
-from sonograd._runtime.fused import Job, Passes, fused, is_large
+from sonograd._runtime.fused import Call, Job, Passes, fused, is_large
 
 
 def _choose_run(n_taps: int, n_in: int, n_out: int) -> tuple[int, int]:
@@ -149,28 +147,27 @@ def interpolate_dense(signal: Tensor, kernel: Tensor, n_in: int, length: int) ->
     return excerpt(products.reshape(signal.shape[0], periods.shape[1] * n_out), 0, length)
 
 
-def _job(signal: Tensor, kernel: Tensor, n_in: int, n_out: int, length: int) -> Job | None:
-    is_even = kernel.shape[1] % 2 == 0 and kernel.numel() > 0
-    return Job(16 * signal.shape[0] * max(signal.shape[1], length)) if is_even else None
+def _job(call: Call) -> Job | None:
+    is_even = call.kernel.shape[1] % 2 == 0 and call.kernel.numel() > 0
+    return Job(16 * call.signal.shape[0] * max(call.signal.shape[1], call.length)) if is_even else None
 
 
-def _backward_by_hand(
-    wanted: Any, upstream: Tensor, trail: None, signal: Tensor, kernel: Tensor, n_in: int, n_out: int, length: int
-) -> list[Tensor]:
+def _backward_by_hand(call: Call, upstream: Tensor, trail: None, wanted: list[bool]) -> list[Tensor]:
+    signal, kernel, n_in, n_out, _ = call
     return [_interpolate(upstream, transposed(kernel, n_in, n_out), n_out, n_in, signal.shape[1])]
 
 
-def _by_hand(signal: Tensor, *others: Any) -> Passes | None:
-    job = _job(signal, *others) if needs_gradient(signal) else None
+def _by_hand(call: Call) -> Passes | None:
+    job = _job(call) if needs_gradient(call.signal) else None
     if job is None or not is_large(job.work):
         return None
     # A Function must not return a view, or its result could not be changed in place.
-    return Passes(lambda trains, *arguments: [_interpolate(*arguments).detach()], _backward_by_hand)
+    return Passes(lambda call, trains: [_interpolate(*call).detach()], _backward_by_hand)
 
 
 @fused(
     job=_job,
-    result=lambda signal, kernel, n_in, n_out, length: signal.new_empty(signal.shape[0], length),
+    shape=lambda call: (call.signal.shape[0], call.length),
     is_linear=True,
     by_hand=_by_hand,
     sample=lambda noise: (noise, noise.detach().view(-1, 40)[:160], 441, 160, 1452),

@@ -15,6 +15,7 @@ from sonograd._runtime.cpu.compile import FloatRows, Floats, Kernel, Span, flat,
 from sonograd._runtime.cpu.frames import allocate
 from sonograd._runtime.cpu.simd import LANES, fma, load, load_columns, splat, store
 from sonograd._runtime.cpu.threads import share_out
+from sonograd._runtime.fused import Call
 
 #: A run moves on by about this many inputs, or has this many outputs, so that its tiles stay in the first cache.
 _RUN_SIZE = 192
@@ -112,8 +113,9 @@ def _transpose_kernel(transposed: FloatRows, kernel: FloatRows) -> None:
             transposed[phase, k] = kernel[output % n_out, tap] if 0 <= tap < n_taps else 0.0
 
 
-def forward(outputs: Tensor, signal: Tensor, kernel: Tensor, n_in: int, n_out: int, length: int) -> None:
+def forward(call: Call, outputs: Tensor) -> None:
     """Fill in the outputs."""
+    signal, kernel, n_in, n_out, length = call
     run = (_RUN_SIZE * n_out // max(n_in, n_out) // LANES + 1) * LANES
     lines = cut_lines(signal, n_in, n_out, length, min(run, -(-length // LANES)))
     run = min(run, lines.n_out)
@@ -128,10 +130,9 @@ def forward(outputs: Tensor, signal: Tensor, kernel: Tensor, n_in: int, n_out: i
     share_out(work_through, n_jobs, outputs.numel() * kernel.shape[1] // _PRODUCTS_PER_SAMPLE)
 
 
-def backward(
-    gradient: Tensor, upstream: Tensor, signal: Tensor, kernel: Tensor, n_in: int, n_out: int, length: int
-) -> None:
+def backward(call: Call, upstream: Tensor, gradient: Tensor) -> None:
     """Fill in the gradient of the signal."""
+    signal, kernel, n_in, n_out, _ = call
     transposed = kernel.new_empty(n_in, count_transposed_taps(kernel, n_in, n_out))
     _transpose_kernel(rows(transposed), rows(kernel))
-    forward(gradient, upstream, transposed, n_out, n_in, signal.shape[1])
+    forward((upstream, transposed, n_out, n_in, signal.shape[1]), gradient)

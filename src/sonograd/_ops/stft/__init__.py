@@ -3,12 +3,14 @@
 ``torch.stft`` is not used: its backward pass is not deterministic on CUDA, and it takes no empty batch.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from sonograd._core import dft, padded, safe
 from sonograd._core.framing import Framing, centred, count_frames, full_window, pad, unfold, window_offset
-from sonograd._runtime.fused import Job, fused
+from sonograd._runtime.fused import Call, Job, fused
 from sonograd._runtime.layout import can_lay_out, count_work
 
 
@@ -35,18 +37,20 @@ def transform(signal: Tensor, window: Tensor, lengths: Tensor | None, framing: F
     return dft.fft(padded.keep(frames, padded.frame_counts(lengths, framing), -2), onesided)
 
 
-def _job(signal: Tensor, window: Tensor, lengths: Tensor | None, framing: Framing) -> Job | None:
-    return (
-        Job(count_work(signal, framing, framing.size), (framing.size,)) if can_lay_out(framing, framing.size) else None
-    )
+def _job(call: Call) -> Job | None:
+    n_fft = call.framing.size
+    return Job(count_work(call.signal, call.framing, n_fft), (n_fft,)) if can_lay_out(call.framing, n_fft) else None
 
 
-def _result(signal: Tensor, window: Tensor, lengths: Tensor | None, framing: Framing) -> Tensor:
-    shape = *signal.shape[:-1], count_frames(signal.shape[-1], framing), framing.size // 2 + 1
-    return signal.new_empty(shape, dtype=torch.complex64)
+def _shape(call: Call) -> tuple[int, ...]:
+    return *call.signal.shape[:-1], count_frames(call.signal.shape[-1], call.framing), call.framing.size // 2 + 1
 
 
-@fused(job=_job, result=_result, is_linear=True, sample=lambda x: (x, x[0, :400].detach(), None, centred(512, 160)))
+def _sample(noise: Tensor) -> tuple[Any, ...]:
+    return noise, torch.hann_window(400, device=noise.device), None, centred(512, 160)
+
+
+@fused(job=_job, shape=_shape, result_dtype=torch.complex64, is_linear=True, sample=_sample)
 def stft(signal: Tensor, window: Tensor, lengths: Tensor | None, framing: Framing) -> Tensor:
     """The unscaled one-sided spectra ``(..., frame, bin)`` of a real ``(..., time)`` that has a frame.
 

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from sonograd._core.framing import Framing, full_window
+from sonograd._core.framing import full_window
 from sonograd._runtime.cpu.arithmetic import scaled
 from sonograd._runtime.cpu.compile import FloatRows, Floats, Kernel, Span, flat
 from sonograd._runtime.cpu.fft import bin_pair, get, inverse_weight, put, put_bin_pair_gradient, transform
@@ -19,6 +19,7 @@ from sonograd._runtime.cpu.frames import (
 )
 from sonograd._runtime.cpu.grids import Grid, grid_of, load_grid, store_grid
 from sonograd._runtime.cpu.simd import LANES, splat
+from sonograd._runtime.fused import Call
 
 
 @Kernel
@@ -71,17 +72,16 @@ def run(kernel: Kernel, spectra: Tensor, signal: Tensor, frames: Frames, inverts
     share_samples(lambda own, scratch: kernel(own, scratch, *arguments), signal.numel(), 3, len(frames.window))
 
 
-def _frames(signal: Tensor, window: Tensor, lengths: Tensor | None, framing: Framing) -> Frames:
-    return frames_of(signal, full_window(window, framing.size), lengths, framing, framing.size)
+def _frames(call: Call) -> Frames:
+    n_fft = call.framing.size
+    return frames_of(call.signal, full_window(call.window, n_fft), call.lengths, call.framing, n_fft)
 
 
-def forward(spectra: Tensor, signal: Tensor, window: Tensor, lengths: Tensor | None, framing: Framing) -> None:
+def forward(call: Call, spectra: Tensor) -> None:
     """Fill in the spectra."""
-    run(analysis_kernel, spectra, signal, _frames(signal, window, lengths, framing), False)
+    run(analysis_kernel, spectra, call.signal, _frames(call), False)
 
 
-def backward(
-    gradient: Tensor, upstream: Tensor, signal: Tensor, window: Tensor, lengths: Tensor | None, framing: Framing
-) -> None:
+def backward(call: Call, upstream: Tensor, gradient: Tensor) -> None:
     """Fill in the gradient of the signal."""
-    run(synthesis_kernel, upstream, gradient, _frames(signal, window, lengths, framing), False)
+    run(synthesis_kernel, upstream, gradient, _frames(call), False)

@@ -3,10 +3,11 @@
 import torch
 from torch import Tensor
 
-from sonograd._core.framing import Framing, full_window
+from sonograd._core.framing import full_window
 from sonograd._runtime.cuda.launch import launch
 from sonograd._runtime.cuda.sharing import grid_of, parts_to_read, parts_to_write, rows_of
 from sonograd._runtime.cuda.source import Unit, fft_unit
+from sonograd._runtime.fused import Call
 from sonograd._runtime.layout import Layout, lay_out
 
 
@@ -37,15 +38,16 @@ def synthesise(
     launch(fft_unit("stft", n_fft), "synthesis_kernel", n_rows * n_parts, *arguments)
 
 
-def forward(spectra: Tensor, signal: Tensor, window: Tensor, lengths: Tensor | None, framing: Framing) -> None:
+def _frames(call: Call) -> tuple[Tensor, Tensor | None, Layout]:
+    n_fft = call.framing.size
+    return full_window(call.window, n_fft), call.lengths, lay_out(call.signal.shape[-1], call.framing, n_fft)
+
+
+def forward(call: Call, spectra: Tensor) -> None:
     """Fill in the spectra."""
-    layout = lay_out(signal.shape[-1], framing, framing.size)
-    analyse(spectra, signal, full_window(window, framing.size), lengths, layout, False)
+    analyse(spectra, call.signal, *_frames(call), False)
 
 
-def backward(
-    gradient: Tensor, upstream: Tensor, signal: Tensor, window: Tensor, lengths: Tensor | None, framing: Framing
-) -> None:
+def backward(call: Call, upstream: Tensor, gradient: Tensor) -> None:
     """Fill in the gradient of the signal."""
-    layout = lay_out(signal.shape[-1], framing, framing.size)
-    synthesise(gradient, upstream, full_window(window, framing.size), lengths, layout, False)
+    synthesise(gradient, upstream, *_frames(call), False)

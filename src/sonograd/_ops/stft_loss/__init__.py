@@ -21,7 +21,7 @@ from torch import Tensor
 from sonograd._core import padded, safe
 from sonograd._core.framing import Framing, centred
 from sonograd._ops.bands import Level, bands, has_kernel, no_cleaning
-from sonograd._runtime.fused import Job, fused
+from sonograd._runtime.fused import Call, Job, fused
 from sonograd._runtime.layout import count_work
 
 N_MOMENTS = 4
@@ -142,23 +142,15 @@ def _terms(
     return torch.stack([sc, logs, lins], -1)[None]
 
 
-def _job(estimate: Tensor, target: Tensor, lengths: Any, resolutions: list[Resolution], pooling: Pooling) -> Job | None:
+def _job(call: Call) -> Job | None:
     work, variant = 0, []
-    for _, bank, framing, level, _, fit_scale in resolutions:
+    for _, bank, framing, level, _, fit_scale in call.resolutions:
         is_narrow = bank is None or bank.shape[1] <= min(framing.size, MOST_BANDS)
         if fit_scale or not (is_narrow and has_kernel(bank, framing, framing.size, level)):
             return None
-        work += 2 * count_work(estimate, framing, framing.size)
+        work += 2 * count_work(call.estimate, framing, framing.size)
         variant += [framing.size, int(bank is not None)]
     return Job(work, tuple(variant))
-
-
-def _result(estimate: Tensor, target: Tensor, lengths: Any, resolutions: list[Resolution], pooling: Pooling) -> Tensor:
-    return estimate.new_empty(() if pooling.is_total else (len(resolutions), estimate.shape[0], 3))
-
-
-def _slopes(estimate: Tensor, target: Tensor, lengths: Any, resolutions: list[Resolution], pooling: Pooling) -> Tensor:
-    return estimate.new_empty(len(resolutions), estimate.shape[0], 2)
 
 
 def _sample(noise: Tensor) -> tuple[Any, ...]:
@@ -168,7 +160,13 @@ def _sample(noise: Tensor) -> tuple[Any, ...]:
     return noise, noise.detach().flip(-1), None, [resolution], Pooling(1.0, 0.0, 2, True)
 
 
-@fused(job=_job, result=_result, trail=_slopes, n_gradients=2, sample=_sample)
+@fused(
+    job=_job,
+    shape=lambda call: () if call.pooling.is_total else (len(call.resolutions), call.estimate.shape[0], 3),
+    trail=lambda call: (len(call.resolutions), call.estimate.shape[0], 2),
+    n_gradients=2,
+    sample=_sample,
+)
 def stft_loss(
     estimate: Tensor, target: Tensor, lengths: Tensor | None, resolutions: list[Resolution], pooling: Pooling
 ) -> Tensor:

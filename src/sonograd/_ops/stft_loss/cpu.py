@@ -8,7 +8,7 @@ from torch import Tensor
 
 from sonograd._ops.bands import Level
 from sonograd._ops.bands.levels import Bank, bank_of, count_values, find_values, pull_back
-from sonograd._ops.stft_loss import N_MOMENTS, Distances, Pooling, Resolution, least_target_power, upstream_of_rows
+from sonograd._ops.stft_loss import N_MOMENTS, Distances, Resolution, least_target_power, upstream_of_rows
 from sonograd._runtime.cpu.arithmetic import log, sign
 from sonograd._runtime.cpu.compile import FloatRows, Floats, Kernel, Span, flat, inline, routine
 from sonograd._runtime.cpu.fft import transform
@@ -24,6 +24,7 @@ from sonograd._runtime.cpu.frames import (
     share_samples,
 )
 from sonograd._runtime.cpu.simd import LANES, Lanes, fma, if_less, load, splat, store
+from sonograd._runtime.fused import Call
 
 #: Levels that are summed before they join a frame's total. One long float32 sum would drift by 1e-5.
 _RUN = 32
@@ -127,16 +128,9 @@ def _share(kernel: Kernel, signal: Tensor, resolutions: list[Resolution], calls:
 
 
 @np.errstate(all="ignore")
-def forward(
-    result: Tensor,
-    slopes: Tensor | None,
-    estimate: Tensor,
-    target: Tensor,
-    lengths: Tensor | None,
-    resolutions: list[Resolution],
-    pooling: Pooling,
-) -> None:
+def forward(call: Call, result: Tensor, slopes: Tensor | None) -> None:
     """Fill in the terms or their total, and the slopes of spectral convergence."""
+    estimate, target, lengths, resolutions, pooling = call
     (views, n_levels), n_rows, signals = (
         _views(estimate, lengths, resolutions),
         len(estimate),
@@ -168,17 +162,10 @@ def forward(
 
 @np.errstate(all="ignore")
 def backward(
-    of_estimate: Tensor | None,
-    of_target: Tensor | None,
-    upstream: Tensor,
-    slopes: Tensor,
-    estimate: Tensor,
-    target: Tensor,
-    lengths: Tensor | None,
-    resolutions: list[Resolution],
-    pooling: Pooling,
+    call: Call, upstream: Tensor, slopes: Tensor, of_estimate: Tensor | None, of_target: Tensor | None
 ) -> None:
     """Fill in the gradients of the signals."""
+    estimate, target, lengths, resolutions, pooling = call
     (views, n_levels), x, y = _views(estimate, lengths, resolutions), flat(estimate), flat(target)
     of_terms = upstream_of_rows(upstream, pooling).numpy(force=True) / (len(estimate) if pooling.is_total else 1)
     of_terms = np.broadcast_to(of_terms, (*slopes.shape[:2], 3))

@@ -6,10 +6,11 @@ import torch
 from torch import Tensor
 
 from sonograd._ops.bands.cuda import LEVELS_HEADER, pack
-from sonograd._ops.stft_loss import MOST_BANDS, N_MOMENTS, Pooling, Resolution, least_target_power, upstream_of_rows
+from sonograd._ops.stft_loss import MOST_BANDS, N_MOMENTS, Resolution, least_target_power, upstream_of_rows
 from sonograd._runtime.cuda.launch import launch
 from sonograd._runtime.cuda.sharing import parts_to_read, parts_to_write
 from sonograd._runtime.cuda.source import Unit, fft_unit
+from sonograd._runtime.fused import Call
 from sonograd._runtime.layout import Layout, lay_out
 
 
@@ -31,16 +32,9 @@ def _plan(resolution: Resolution, length: int, goes_backward: bool) -> tuple[Uni
     return unit, lay_out(length, framing, len(window)), settings
 
 
-def forward(
-    result: Tensor,
-    slopes: Tensor | None,
-    estimate: Tensor,
-    target: Tensor,
-    lengths: Tensor | None,
-    resolutions: list[Resolution],
-    pooling: Pooling,
-) -> None:
+def forward(call: Call, result: Tensor, slopes: Tensor | None) -> None:
     """Fill in the terms or their total, and the slopes of spectral convergence."""
+    estimate, target, lengths, resolutions, pooling = call
     (n_rows, length), signals = estimate.shape, (estimate.contiguous(), target.contiguous(), lengths)
     plans = [_plan(resolution, length, False) for resolution in resolutions]
     # All resolutions have the same number of parts, so that one operation adds them up.
@@ -56,17 +50,10 @@ def forward(
 
 
 def backward(
-    of_estimate: Tensor | None,
-    of_target: Tensor | None,
-    upstream: Tensor,
-    slopes: Tensor,
-    estimate: Tensor,
-    target: Tensor,
-    lengths: Tensor | None,
-    resolutions: list[Resolution],
-    pooling: Pooling,
+    call: Call, upstream: Tensor, slopes: Tensor, of_estimate: Tensor | None, of_target: Tensor | None
 ) -> None:
     """Fill in the gradients of the signals."""
+    estimate, target, lengths, resolutions, pooling = call
     (n_rows, length), x, y = estimate.shape, estimate.contiguous(), target.contiguous()
     upstream, share = upstream_of_rows(upstream, pooling), 1 / n_rows if pooling.is_total else 1.0
     sides = [(of_estimate, False, x, y), (of_target, True, y, x)]

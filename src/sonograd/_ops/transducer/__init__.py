@@ -8,7 +8,7 @@ Autograd's way back makes several tensors as large as the logits, which are the 
 mode the gradient is written out. That keeps only the flow through each edge, and makes one.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -17,7 +17,7 @@ from torch.nn.functional import pad
 from sonograd._core.framing import take
 from sonograd._core.graphs import for_any_length
 from sonograd._core.precision import widen, widest_dtype, working_dtype
-from sonograd._runtime.fused import Passes, fused
+from sonograd._runtime.fused import Call, Passes, fused
 
 
 class Lattice(NamedTuple):
@@ -123,15 +123,15 @@ def _cost_gradient(logits: Tensor, flows: Tensor, lattice: Lattice) -> Tensor:
     return gradient.masked_fill_(~_is_inside(logits, lattice)[..., None], 0)
 
 
-def _forward_by_hand(trains: bool, logits: Tensor, lattice: Lattice) -> tuple[Tensor, ...]:
-    return _costs_and_flows(logits, lattice) if trains else (_costs(_log_sums(*_edges(logits, lattice)), logits),)
+def _forward_by_hand(call: Call, trains: bool) -> tuple[Tensor, ...]:
+    return _costs_and_flows(*call) if trains else (_costs(_log_sums(*_edges(*call)), call.logits),)
 
 
-def _backward_by_hand(wanted: Any, upstream: Tensor, flows: Tensor, logits: Tensor, lattice: Lattice) -> list[Tensor]:
-    return [_cost_gradient(logits, flows, lattice).mul_(upstream[:, None, None, None])]
+def _backward_by_hand(call: Call, upstream: Tensor, flows: Tensor, wanted: list[bool]) -> list[Tensor]:
+    return [_cost_gradient(call.logits, flows, call.lattice).mul_(upstream[:, None, None, None])]
 
 
-@fused(devices=(), by_hand=lambda *arguments: Passes(_forward_by_hand, _backward_by_hand))
+@fused(devices=(), by_hand=lambda call: Passes(_forward_by_hand, _backward_by_hand))
 def transducer(logits: Tensor, lattice: Lattice) -> Tensor:
     """The loss of each item, for logits ``(batch, frame, label + 1, class)``."""
     logits = widen(logits).masked_fill(~_is_inside(logits, lattice)[..., None], 0)

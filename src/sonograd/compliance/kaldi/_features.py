@@ -97,16 +97,8 @@ def spectrogram(
         torch.Size([98, 257])
     """
     framing = kaldi_framing(sample_frequency, frame_length, frame_shift, snip_edges)
-    steps = check_steps(
-        framing,
-        round_to_power_of_two,
-        dither,
-        remove_dc_offset,
-        preemphasis_coefficient,
-        window_type,
-        blackman_coeff,
-        raw_energy,
-    )
+    options = dither, remove_dc_offset, preemphasis_coefficient, window_type, blackman_coeff, raw_energy
+    steps = check_steps(framing, round_to_power_of_two, *options)
     samples, lengths = pick_channel(waveform, channel), item_lengths("waveform", waveform, lengths, 2)
     levels, energy = analyse(samples, steps, lengths, None, True, energy_floor)
     features = _with_energy(floored_log(levels[..., 1:]), energy, False)
@@ -165,16 +157,8 @@ def fbank(
         torch.Size([4, 98, 80])
     """
     framing = kaldi_framing(sample_frequency, frame_length, frame_shift, snip_edges)
-    steps = check_steps(
-        framing,
-        round_to_power_of_two,
-        dither,
-        remove_dc_offset,
-        preemphasis_coefficient,
-        window_type,
-        blackman_coeff,
-        raw_energy,
-    )
+    options = dither, remove_dc_offset, preemphasis_coefficient, window_type, blackman_coeff, raw_energy
+    steps = check_steps(framing, round_to_power_of_two, *options)
     bands = Bands(num_mel_bins, low_freq, high_freq, vtln_low, vtln_high, vtln_warp)
     samples, lengths = pick_channel(waveform, channel), item_lengths("waveform", waveform, lengths, 2)
     bank = design_bank(bands, steps.cleaning.n_fft, sample_frequency, samples.device)[0]
@@ -242,16 +226,8 @@ def mfcc(
         torch.Size([98, 13])
     """
     framing = kaldi_framing(sample_frequency, frame_length, frame_shift, snip_edges)
-    steps = check_steps(
-        framing,
-        round_to_power_of_two,
-        dither,
-        remove_dc_offset,
-        preemphasis_coefficient,
-        window_type,
-        blackman_coeff,
-        raw_energy,
-    )
+    options = dither, remove_dc_offset, preemphasis_coefficient, window_type, blackman_coeff, raw_energy
+    steps = check_steps(framing, round_to_power_of_two, *options)
     bands = Bands(num_mel_bins, low_freq, high_freq, vtln_low, vtln_high, vtln_warp)
     samples, lengths = pick_channel(waveform, channel), item_lengths("waveform", waveform, lengths, 2)
     bank = design_bank(bands, steps.cleaning.n_fft, sample_frequency, samples.device)[0]
