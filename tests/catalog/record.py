@@ -222,6 +222,8 @@ class Operation:
     output_time_axis: int | None = None
     #: Whether the first case goes through every exporter with a dynamic batch and length.
     exports: bool = False
+    #: Whether it passes ``torch.jit.script``. Losses, presets and new names need not.
+    scripts: bool = True
 
     def __post_init__(self):
         self.streams = self.streams and not self.name.startswith("functional.")

@@ -4,11 +4,13 @@ import pytest
 import torch
 
 import sonograd
+from sonograd._core.framing import Framing
 from sonograd._ops.bands import Level
 from sonograd._runtime.fft_plan import SIZES
+from sonograd._runtime.fused import OPERATIONS
 from sonograd.losses import MultiResolutionSTFTLoss, STFTLoss
 from tests.kernels.host import cuda_on_host
-from tests.kernels.moments import assert_matches_reference, exact, fused, resolution
+from tests.kernels.moments import EACH_ROW, assert_matches_reference, exact, fused, resolution
 from tests.measures import Recorder, assert_near, error, saved_for_backward, torch_threads
 
 
@@ -173,3 +175,39 @@ def test_a_weighting_runs_once_unless_a_filter_was_changed():
     loss, signals = build(3), _pair(2, 900)
     loss.stft_losses[1].prefilter.fir.weight.data[..., 50] += 1
     assert_near(loss(*signals), torch.stack([each(*signals) for each in loss.stft_losses]).mean(), 1e-6)
+
+
+@pytest.mark.parametrize("backend", ["kernel", "reference"])
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [
+        ("fft_size", 32, r"win_length must be at most n_fft \(32\), but got 64"),
+        ("fft_size", 128, r"must have 65 bins for n_fft=128, but got \[33, 4\]"),
+        ("fb", torch.ones(1, 4, 999), r"must have 33 bins for n_fft=64, but got \[999, 4\]"),
+        ("hop_size", 0, "hop_length must be at least 1, but got 0"),
+    ],
+)
+def test_settings_that_were_overwritten_are_checked(name, value, message, backend):
+    loss = sonograd.losses.MelSTFTLoss(8000, 64, 16, 64, n_mels=4)
+    setattr(loss, name, value)
+    with sonograd.backend(backend), pytest.raises(ValueError, match=message):
+        loss(*_pair(2, 300))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"window": torch.ones(99)},
+        {"bank": torch.ones(99, 4)},
+        {"bank": torch.ones(3, 4)},
+        {"framing": Framing(32, 8, 1, 1)},
+        {"framing": Framing(32, 0, 16, 16)},
+    ],
+)
+def test_no_kernel_is_given_what_would_take_it_out_of_bounds(change):
+    operation, signals = OPERATIONS["stft_loss"], _pair(2, 20)
+    jobs = [
+        operation.job(operation.call(*signals, None, [resolution(32, 8, 32)._replace(**each)], EACH_ROW))
+        for each in ({}, change)
+    ]
+    assert [job is None for job in jobs] == [False, True]

@@ -147,3 +147,13 @@ def test_full_output_can_be_added_up_in_place():
     for term in convergences[1:] + distances:
         running += term
     assert_near(*(torch.autograd.grad(value, estimate, retain_graph=True)[0] for value in (running, 3 * total)), 1e-5)
+
+
+@pytest.mark.parametrize("start", [0.0, 1.0])
+def test_each_learned_weight_gets_its_own_gradient(start):
+    loss, signals = MultiResolutionSTFTLoss([32, 64], [8, 16], [32, 64], output="full"), torch.randn(2, 2, 200)
+    for part in loss.stft_losses:
+        part.w_sc = torch.nn.Parameter(torch.tensor(start))
+    total, convergences, *_ = loss(*signals)
+    gradients = torch.autograd.grad(total, [part.w_sc for part in loss.stft_losses])
+    assert_near(torch.stack(gradients), torch.stack(convergences) / 2, 1e-6)

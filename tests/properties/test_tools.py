@@ -14,7 +14,8 @@ from tests.measures import assert_near
 
 
 def _is_scriptable(case):
-    return not (case.is_loss or case.is_python or case.operation.name.startswith(("presets.", "compliance.tts.")))
+    is_exempt = case.is_loss or case.is_python or case.operation.name.startswith(("presets.", "compliance.tts."))
+    return case.operation.scripts and not is_exempt
 
 
 @for_cases(has_gradient)

@@ -82,6 +82,7 @@ def test_a_linear_layer_follows_kaldis_frames():
         (nn.BatchNorm1d(2, track_running_stats=False).eval(), "track_running_stats=True"),
         (nn.ConstantPad1d((1, -1), 0.0), "cuts the clip"),
         (nn.Sequential(T.Spectrogram(), nn.Linear(3, 3)), "looks for time on axis -2"),
+        (type("Causal", (nn.Conv1d,), {"_conv_forward": lambda *arguments: None})(1, 1, 3), "another _conv_forward"),
         (nn.GroupNorm(1, 2), r"streaming_rule\(\)"),
         (type("Other", (Residual,), {"forward": lambda self, x: x - x.mean()})(2), "another forward than Residual's"),
     ],
@@ -104,3 +105,22 @@ def test_a_wrong_rule_is_named():
         Stream(_with_rule(lambda: streaming.pointwise(1)))
     with pytest.raises(ValueError, match=r"Mine cannot be streamed: by its rule.*gave fewer"):
         Stream(_with_rule(lambda: streaming.frames(3))).push(torch.ones(1, 9))
+
+
+class _Difference(nn.Module):
+    """Its state is a view of the chunk, inside a tuple."""
+
+    def step(self, chunk, state):
+        (before,) = state.get("before", (chunk[:1],))
+        return chunk.diff(prepend=before), {"before": (chunk[-1:],)}
+
+    def streaming_rule(self):
+        return streaming.recurrent(self.step)
+
+
+def test_a_recurrent_state_outlives_its_chunk_and_is_detached():
+    stream, buffer = Stream(_Difference()), torch.tensor([0.0, 1.0])
+    stream.push(buffer)
+    assert stream.push(buffer.add_(2).requires_grad_()).tolist() == [1, 1]
+    stream.detach()
+    assert not stream.push(torch.ones(2)).requires_grad

@@ -135,6 +135,16 @@ def check_bins(name: str, x: Tensor, n_bins: int, reason: str) -> None:
         raise ValueError(f"{name} must have the shape (..., {n_bins}, time) {reason}, but got {list(x.shape)}")
 
 
+def check_spectrogram(name: str, x: Tensor) -> None:
+    """Require complex values, or their real pairs."""
+    check_tensor(name, x)
+    if not x.is_complex() and not (x.is_floating_point() and x.dim() > 2 and x.shape[-1] == 2):
+        raise ValueError(
+            f"{name} must be complex, as it is with power=None, or real pairs (..., freq, time, 2), "
+            + f"but got {x.dtype} of the shape {list(x.shape)}"
+        )
+
+
 def check_same_device(name: str, x: Tensor, other_name: str, other: Tensor, held_by_module: bool = False) -> None:
     """Require ``other`` to be on the device of ``x``, and show the call that puts it there."""
     if x.device != other.device:

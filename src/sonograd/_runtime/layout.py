@@ -27,9 +27,10 @@ class Layout(NamedTuple):
     border: int
 
 
-def can_lay_out(framing: Framing, n_fft: int) -> bool:
-    """Whether the kernels support these frames."""
-    return n_fft in SIZES and framing.left == framing.right >= 0 and framing.mode in ("reflect", "constant")
+def can_lay_out(signal: Tensor, window: Tensor, framing: Framing, n_fft: int) -> bool:
+    """Whether the kernels support these frames of ``(..., time)``. They check no bounds, so this does."""
+    fits = 0 < window.numel() <= framing.size <= n_fft and framing.hop > 0 and signal.shape[-1] >= least_length(framing)
+    return fits and n_fft in SIZES and framing.left == framing.right >= 0 and framing.mode in ("reflect", "constant")
 
 
 def count_work(signal: Tensor, framing: Framing, n_fft: int) -> int:

@@ -18,7 +18,14 @@ from sonograd._core.tables import TableModule, loss_table, table_for
 from sonograd._design.banks import design_frame_bank
 from sonograd._design.windows import design_named_window
 from sonograd.functional._lengths import as_lengths, item_lengths
-from sonograd.functional._spectral_loss import Distances, Level, Objective, Resolution, Terms, find_levels, find_terms
+from sonograd.functional._spectral_loss import (
+    Objective,
+    Resolution,
+    Terms,
+    find_levels,
+    find_terms,
+    resolve,
+)
 from sonograd.losses._arguments import one_each, waveforms
 
 __all__ = ["L1SpecLoss", "MultiScaleSTFTLoss", "MultiScaleSubbandSTFTLoss", "STFTLoss", "TorchSTFT"]
@@ -115,10 +122,12 @@ class TorchSTFT(TableModule):
         )
 
     def _analysis(self, window: Tensor, basis: Tensor | None) -> Resolution:
-        level = Level(1.0 if self.power is None else self.power, _POWER_FLOOR)
-        window = window * self.n_fft**-0.5 if self.normalized else window
-        return Resolution(
-            window, None if basis is None else basis.T, centred(self.n_fft, self.hop_length), level, Distances()
+        window, power = (
+            window * self.n_fft**-0.5 if self.normalized else window,
+            1.0 if self.power is None else self.power,
+        )
+        return resolve(
+            window, None if basis is None else basis.T, centred(self.n_fft, self.hop_length), power, _POWER_FLOOR
         )
 
     def output_lengths(self, lengths: Tensor) -> Tensor:

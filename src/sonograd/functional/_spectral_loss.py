@@ -7,13 +7,14 @@ whole batch, or each item.
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import torch
 from torch import Tensor
 
 from sonograd._core import padded, safe
-from sonograd._core.framing import count_frames
+from sonograd._core.checks import check_framing, check_window
+from sonograd._core.framing import Framing, count_frames
 from sonograd._ops.bands import Level, bands, no_cleaning
 from sonograd._ops.stft import stft
 from sonograd._ops.stft_loss import (
@@ -29,7 +30,7 @@ from sonograd._ops.stft_loss import (
     stft_loss,
 )
 
-__all__ = ["Distances", "Level", "Resolution", "convergence", "distance"]
+__all__ = ["Resolution", "convergence", "distance"]
 
 #: The terms, in the order that they have everywhere: spectral convergence, the two magnitude distances, and phase.
 TERMS = ("sc", "log_mag", "lin_mag", "phs")
@@ -64,6 +65,13 @@ class Objective(NamedTuple):
     #: The least root mean square of the target, under spectral convergence.
     sc_floor: float = 0.0
 
+    def matches(self, other: "Objective") -> bool:
+        """Whether both are the same. Two weights that are learned apart are not, whatever their values."""
+        pairs = zip(self.weights, other.weights, strict=True)
+        return self[1:] == other[1:] and all(
+            a is b if isinstance(a, Tensor) or isinstance(b, Tensor) else a == b for a, b in pairs
+        )
+
 
 def mean(x: Tensor, dim: int) -> Tensor:
     """The mean along ``dim``. That of nothing is zero, so that an empty batch leaves a model alone."""
@@ -75,10 +83,30 @@ def group_shape(leading: Sequence[int], per_item: bool) -> tuple[int, int]:
     return (leading[0], math.prod(leading[1:])) if per_item and leading else (1, math.prod(leading))
 
 
+def resolve(
+    window: Tensor,
+    bank: Tensor | None,
+    framing: Framing,
+    power: float,
+    floor: float,
+    fit_scale: bool = False,
+    **distances: Any,
+) -> Resolution:
+    """A checked resolution, whose levels are ``max(abs(X) ** 2, floor) ** (power / 2)``; see also ``Distances``."""
+    check_window(window, window.numel())
+    check_framing(framing.size, framing.hop, window.shape[0])
+    n_bins = framing.size // 2 + 1
+    if bank is not None and (bank.dim() != 2 or bank.shape[0] != n_bins):
+        raise ValueError(
+            f"the filter bank must have {n_bins} bins for n_fft={framing.size}, but got {list(bank.shape)}"
+        )
+    return Resolution(window, bank, framing, Level(power, max(floor, safe.floor())), Distances(**distances), fit_scale)
+
+
 def find_levels(signal: Tensor, resolution: Resolution, lengths: Tensor | None = None) -> Tensor:
     """What a resolution makes of ``(..., time)``, as ``(..., bin, frame)``."""
     window, bank, framing, level = resolution[:4]
-    return bands(signal, window, bank, lengths, framing, level, no_cleaning()).mT
+    return bands(signal, window, bank, lengths, framing, level, no_cleaning()).transpose(-1, -2)
 
 
 def find_phases(signal: Tensor, resolution: Resolution, lengths: Tensor | None = None) -> Tensor:
@@ -128,7 +156,8 @@ def _phase_error(signals: Signals, resolution: Resolution, wrap: bool) -> Tensor
 def _of_rows(signals: Signals, resolutions: list[Resolution], objective: Objective, group: int) -> Terms:
     """The terms ``(resolution, row)``."""
     # With no weight at all the first term stays, so that the loss is a zero that can be back-propagated.
-    names = [name for name, weight in zip(TERMS, objective.weights, strict=True) if weight] or ["sc"]
+    weights = zip(TERMS, objective.weights, strict=True)
+    names = [name for name, weight in weights if isinstance(weight, Tensor) or weight] or ["sc"]
     resolutions = [weighted(each, "log_mag" in names, "lin_mag" in names) for each in resolutions]
     terms = dict(
         zip(TERMS, row_terms(signals, resolutions, "sc" in names, objective.sc_floor, group).unbind(-1), strict=False)

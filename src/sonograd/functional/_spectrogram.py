@@ -16,7 +16,7 @@ from sonograd._core.checks import (
     check_length,
     check_pad_mode,
     check_positive,
-    check_tensor,
+    check_spectrogram,
     check_waveform,
     check_window,
 )
@@ -128,13 +128,8 @@ def synthesise(
     """:func:`inverse_spectrogram`, given its record."""
     framing, n_fft = settings.framing, settings.framing.size
     check_window(window, settings.win_length)
-    check_tensor("spectrogram", spectrogram)
+    check_spectrogram("spectrogram", spectrogram)
     is_pairs = not spectrogram.is_complex()
-    if is_pairs and not (spectrogram.is_floating_point() and spectrogram.dim() > 2 and spectrogram.shape[-1] == 2):
-        raise ValueError(
-            "spectrogram must be complex, as it is with power=None, or real pairs (..., freq, time, 2), "
-            + f"but got {spectrogram.dtype} of the shape {list(spectrogram.shape)}"
-        )
     grid = spectrogram[..., 0] if is_pairs else spectrogram
     check_bins("spectrogram", grid, n_fft // 2 + 1 if settings.onesided else n_fft, f"for n_fft={n_fft}")
     check_length("spectrogram", grid.shape[-1], 1, "frames")

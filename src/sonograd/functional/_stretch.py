@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from sonograd._core.checks import check_positive, check_same_device, check_tensor
+from sonograd._core.checks import check_positive, check_same_device, check_spectrogram, check_tensor
 from sonograd._core.precision import widen, widest_dtype, working_dtype
 from sonograd._ops.phase_vocoder import interpolate_frames
 
@@ -43,14 +43,8 @@ def phase_vocoder(complex_specgrams: Tensor, rate: float, phase_advance: Tensor)
     check_tensor("complex_specgrams", complex_specgrams, 2, "(..., freq, time)")
     check_tensor("phase_advance", phase_advance)
     check_same_device("complex_specgrams", complex_specgrams, "phase_advance", phase_advance, held_by_module=True)
-    is_pairs = (
-        complex_specgrams.is_floating_point() and complex_specgrams.dim() > 2 and complex_specgrams.shape[-1] == 2
-    )
-    if not is_pairs and not complex_specgrams.is_complex():
-        raise ValueError(
-            "complex_specgrams must be complex, as it is with power=None, or real pairs (..., freq, time, 2), "
-            + f"but got {complex_specgrams.dtype} of the shape {list(complex_specgrams.shape)}"
-        )
+    check_spectrogram("complex_specgrams", complex_specgrams)
+    is_pairs = not complex_specgrams.is_complex()
     if is_pairs and phase_advance.numel() not in (1, complex_specgrams.shape[-3]):  # a real spectrogram of two frames
         raise ValueError(
             f"real complex_specgrams must be pairs (..., {phase_advance.numel()}, time, 2) to match phase_advance, "

@@ -13,7 +13,7 @@ from sonograd._core.framing import Framing, choose_framing, least_length
 from sonograd._core.tables import TableModule, loss_table
 from sonograd._design.banks import design_frame_bank
 from sonograd._design.windows import design_named_window
-from sonograd.functional._spectral_loss import Distances, Level, Resolution, are_numbers, row_terms, total
+from sonograd.functional._spectral_loss import Resolution, are_numbers, resolve, row_terms, total
 from sonograd.losses._arguments import (
     check_distance,
     check_reduction,
@@ -121,37 +121,51 @@ class MultiScaleMelLoss(nn.Module):
             for weight in for_each(name, weights, count):
                 check_weight(name, weight)
 
-        self.scales, self._least = nn.ModuleList(), 1
+        self.scales = nn.ModuleList()
         settings = {"hop_sizes": hop_sizes, "n_mels": n_mels, "f_min": f_min, "f_max": f_max}
         columns = (for_each(name, value, count) for name, value in settings.items())
         for n_fft, hop, n_bands, low, high in zip(self.fft_sizes, *columns, strict=True):
             check_integer("fft_sizes", n_fft)
             hop = max(n_fft // 4, 1) if hop is None else hop
             check_framing(n_fft, hop, n_fft, hop_name="hop_sizes")
-            self._least = max(self._least, least_length(self._framing(n_fft, hop)))
+            choose_framing(n_fft, hop, True, "reflect", padding)  # which checks the padding
             taper = design_named_window(window, n_fft)
             bank = (
                 None if n_bands is None else design_frame_bank(n_fft, sample_rate, low, high, n_bands, norm, mel_scale)
             )
             self.scales.append(_Scale(hop, taper / taper.norm() if normalized else taper, bank))
 
-    def _framing(self, n_fft: int, hop_length: int) -> Framing:
-        return choose_framing(n_fft, hop_length, True, "reflect", self.padding)
+    def _framing(self, scale: Any) -> Framing:
+        return choose_framing(scale.n_fft, scale.hop_length, True, "reflect", self.padding)
 
     def _resolution(self, scale: Any, x: Tensor, w_log: float, w_lin: float) -> Resolution:
         log_squared, lin_squared = self.log_distance == "L2", self.lin_distance == "L2"
         w_log = w_log / math.log(10) ** (2 if log_squared else 1)
-        return Resolution(
+        window, bank = (
             loss_table(x, "window", scale.window),
             None if scale.fb is None else loss_table(x, "fb", scale.fb),
-            self._framing(scale.n_fft, scale.hop_length),
-            Level(self.power, safe.floor()),
-            Distances(max(self.log_floor, safe.floor()), self.log_offset, log_squared, lin_squared, w_log, w_lin),
+        )
+        logs: dict[str, Any] = {
+            "log_floor": max(self.log_floor, safe.floor()),
+            "log_offset": self.log_offset,
+            "log_squared": log_squared,
+        }
+        return resolve(
+            window,
+            bank,
+            self._framing(scale),
+            self.power,
+            0.0,
+            **logs,
+            lin_squared=lin_squared,
+            w_log=w_log,
+            w_lin=w_lin,
         )
 
     def forward(self, input: Tensor, target: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Compare an estimate with a target, ``(..., time)``, for a padded batch up to each item's ``lengths``."""
-        signals, count = waveforms("input", input, "target", target, lengths, self._least), len(self.scales)
+        least = max(1, *(least_length(self._framing(scale)) for scale in self.scales))
+        signals, count = waveforms("input", input, "target", target, lengths, least), len(self.scales)
         w_logs, w_lins = for_each("w_log_mag", self.w_log_mag, count), for_each("w_lin_mag", self.w_lin_mag, count)
         is_fixed = are_numbers(w_logs + w_lins)
         weights = zip(w_logs, w_lins, strict=True) if is_fixed else [(1.0, 1.0)] * count

@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sonograd._core import safe
 from sonograd._core.checks import (
     check_choice,
     check_framing,
@@ -25,8 +24,6 @@ from sonograd._design.banks import design_chroma_bank, design_frame_bank
 from sonograd._design.windows import design_named_window
 from sonograd.functional._spectral_loss import (
     TERMS,
-    Distances,
-    Level,
     Objective,
     Resolution,
     Signals,
@@ -34,6 +31,7 @@ from sonograd.functional._spectral_loss import (
     find_levels,
     find_phases,
     mean_loss,
+    resolve,
 )
 from sonograd.losses._arguments import check_distance, check_reduction, check_weight, waveforms
 from sonograd.losses._magnitudes import SpectralConvergenceLoss, STFTMagnitudeLoss
@@ -179,13 +177,13 @@ class STFTLoss(TableModule):
     def _resolution(self, x: Tensor) -> Resolution:
         check_window(self.window, self.win_length)
         squared = self.mag_distance == "L2"
-        return Resolution(
+        window, bank = (
             loss_table(x, "window", self.window),
             None if self.scale is None else loss_table(x, "fb", self.fb)[0].T,
-            centred(self.fft_size, self.hop_size),
-            Level(1.0, max(self.eps, safe.floor())),
-            Distances(log_offset=self.log_eps, log_squared=squared, lin_squared=squared),
-            self.scale_invariance,
+        )
+        distances = {"log_offset": self.log_eps, "log_squared": squared, "lin_squared": squared}
+        return resolve(
+            window, bank, centred(self.fft_size, self.hop_size), 1.0, self.eps, self.scale_invariance, **distances
         )
 
     def _weighted(self, signals: Signals) -> Signals:
@@ -278,7 +276,7 @@ def can_evaluate_together(losses: Sequence[Any]) -> bool:
     """Whether :func:`evaluate`, which takes far fewer operations, does all that calling each of ``losses`` would."""
     return all(
         is_plain(loss, STFTLoss)
-        and loss._objective() == losses[0]._objective()
+        and loss._objective().matches(losses[0]._objective())
         and (loss.perceptual_weighting, loss.output) == (losses[0].perceptual_weighting, losses[0].output)
         for loss in losses
     )

@@ -35,6 +35,8 @@ def _span(module: nn.Conv1d | nn.ConvTranspose1d) -> int:
 
 
 def _convolution(module: nn.Conv1d) -> Rule:
+    if type(module)._conv_forward is not nn.Conv1d._conv_forward:
+        refuse(module, "it has another _conv_forward than Conv1d's", "give its class a streaming_rule() of its own")
     size, padding = _span(module), module.padding
     left = (size - 1) // 2 if padding == "same" else 0 if isinstance(padding, str) else padding[0]
     right = size - 1 - left if padding == "same" else left

@@ -19,6 +19,16 @@ from sonograd.streaming._reach import Reach, of_frames, of_overlap_add
 State: TypeAlias = dict[str, Any]
 
 
+def map_state(function: Callable[[Tensor], Tensor], value: Any) -> Any:
+    """A state, or a part of one, with ``function`` applied to each tensor."""
+    if isinstance(value, dict):
+        return {name: map_state(function, each) for name, each in value.items()}
+    if isinstance(value, tuple | list):
+        parts = [map_state(function, each) for each in value]
+        return parts if isinstance(value, list) else tuple(parts)
+    return function(value) if isinstance(value, Tensor) else value
+
+
 @dataclass(frozen=True)
 class Rule:
     """How a module streams: the type of what its ``streaming_rule()`` returns. Make one with the functions here.
@@ -92,7 +102,9 @@ class Recurrent(Rule):
     def _step(self, module: nn.Module, chunk: Tensor, state: State, is_last: bool) -> tuple[Tensor, State]:
         dim = self._dims[0]
         if chunk.shape[dim] > 0:
-            return self._advance(chunk, dict(state))
+            # Either may be a view of the chunk, whose memory is the caller's.
+            outputs, state = self._advance(chunk, dict(state))
+            return outputs.clone(), map_state(Tensor.clone, state)
         # A made-up step gives the shape, the dtype and a place in the graph.
         outputs, _ = self._advance(fit_length(chunk.movedim(dim, -1), 1).movedim(-1, dim), dict(state))
         return outputs.narrow(dim, 0, 0), state
@@ -202,8 +214,8 @@ def recurrent(step: Callable[[Tensor, dict[str, Any]], tuple[Tensor, dict[str, A
 
     Args:
         step: Takes a chunk of one or more steps and the state, and returns the chunk's outputs and the next state. A
-            state is a dictionary of tensors and numbers, and is empty at the start of a clip. Do not change its
-            tensors in place.
+            state is a dictionary of tensors, numbers, and tuples or lists of those. It is empty at the start of a clip.
+            Do not change its tensors in place.
         time_dim: Where time is, counted from the end.
 
     Example:
@@ -224,6 +236,8 @@ def recurrent(step: Callable[[Tensor, dict[str, Any]], tuple[Tensor, dict[str, A
 
 def chain(*parts: nn.Module) -> Rule:
     """The rule of a module whose ``forward`` does no more than call ``parts``, one after another.
+
+    They must be the same objects each time, such as the module's own children.
 
     Example:
         >>> class Encoder(torch.nn.Module):

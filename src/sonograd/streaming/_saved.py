@@ -15,7 +15,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from sonograd.streaming._plan import Stage, kind_of
-from sonograd.streaming._rules import State
+from sonograd.streaming._rules import State, map_state
 
 _VERSION = 1
 _PLAIN = bool, int, float, str, type(None)
@@ -30,12 +30,7 @@ class Progress(NamedTuple):
 
     def detached(self) -> "Progress":
         """A copy that shares neither memory nor a graph with this."""
-        states = [{name: _copied(value) for name, value in state.items()} for state in self.states]
-        return Progress(states, _copied(self.layout), self.ended)
-
-
-def _copied(value: Any) -> Any:
-    return value.detach().clone() if isinstance(value, Tensor) else value
+        return Progress(*map_state(lambda x: x.detach().clone(), tuple(self)))
 
 
 def _settings(module: nn.Module) -> dict[str, Any]:

@@ -68,9 +68,10 @@ def _magnitudes(
     return safe.magnitude(dft.fft(fit_length(frames * window, cleaning.n_fft)), power)
 
 
-def has_kernel(bank: Tensor | None, framing: Framing, n_fft: int, level: Level) -> bool:
+def has_kernel(signal: Tensor, window: Tensor, bank: Tensor | None, framing: Framing, level: Level, n_fft: int) -> bool:
     """Whether the kernels can find these levels and bands."""
-    return level.power in (1, 2) and can_lay_out(framing, n_fft) and (bank is None or bank.numel() > 0)
+    fits = bank is None or (bank.dim() == 2 and bank.shape[0] == n_fft // 2 + 1 and bank.shape[1] > 0)
+    return fits and level.power in (1, 2) and can_lay_out(signal, window, framing, n_fft)
 
 
 def fft_size(call: Call) -> int:
@@ -86,7 +87,7 @@ def variant(call: Call) -> tuple[int, ...]:
 
 
 def _job(call: Call) -> Job | None:
-    if not has_kernel(call.bank, call.framing, fft_size(call), call.level):
+    if not has_kernel(call.signal, call.window, call.bank, call.framing, call.level, fft_size(call)):
         return None
     cost = 4 if call.level.power == 1 and not is_guarded(call.level) else 1  # a magnitude takes many steps to guard
     return Job(cost * count_work(call.signal, call.framing, fft_size(call)), variant(call))

@@ -94,7 +94,7 @@ def _by_hand(call: Call) -> Passes | None:
 
 def _job(call: Call) -> Job | None:
     n_fft = call.framing.size
-    if not can_lay_out(call.framing, n_fft) or needs_gradient(call.window, call.gain):
+    if not can_lay_out(call.state, call.window, call.framing, n_fft) or needs_gradient(call.window, call.gain):
         return None
     return Job(2 * call.iterations.n_iter * count_work(call.state, call.framing, n_fft), (n_fft,))
 

@@ -39,7 +39,9 @@ def transform(signal: Tensor, window: Tensor, lengths: Tensor | None, framing: F
 
 def _job(call: Call) -> Job | None:
     n_fft = call.framing.size
-    return Job(count_work(call.signal, call.framing, n_fft), (n_fft,)) if can_lay_out(call.framing, n_fft) else None
+    if not can_lay_out(call.signal, call.window, call.framing, n_fft):
+        return None
+    return Job(count_work(call.signal, call.framing, n_fft), (n_fft,))
 
 
 def _shape(call: Call) -> tuple[int, ...]:

@@ -144,9 +144,9 @@ def _terms(
 
 def _job(call: Call) -> Job | None:
     work, variant = 0, []
-    for _, bank, framing, level, _, fit_scale in call.resolutions:
-        is_narrow = bank is None or bank.shape[1] <= min(framing.size, MOST_BANDS)
-        if fit_scale or not (is_narrow and has_kernel(bank, framing, framing.size, level)):
+    for window, bank, framing, level, _, fit_scale in call.resolutions:
+        is_narrow = bank is None or bank.shape[-1] <= min(framing.size, MOST_BANDS)
+        if fit_scale or not (is_narrow and has_kernel(call.estimate, window, bank, framing, level, framing.size)):
             return None
         work += 2 * count_work(call.estimate, framing, framing.size)
         variant += [framing.size, int(bank is not None)]
