@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
@@ -91,5 +92,7 @@ class Workload:
 
         theirs = self.formula(device) if self.formula else find(self.peer, self.name.replace("losses.", "freq."))
         calls = {"sonograd": find("sonograd", self.name), self.peer: theirs}
-        calls |= {name: make(import_module(name)) for name, make in self.rivals.items() if find_spec(name)}
+        for name in filter(find_spec, self.rivals):
+            with suppress(ValueError):  # auvux refuses a bank with an empty band
+                calls[name] = self.rivals[name](import_module(name))
         return {name: step_of(call) for name, call in calls.items()}

@@ -65,8 +65,9 @@ def _away_from_zero(z: Tensor, limit: float) -> tuple[Tensor, Tensor, Tensor]:
 def magnitude(z: Tensor, exponent: float) -> Tensor:
     """``abs(z) ** exponent`` of complex values. Subnormal ones count as zero, where the derivative is zero."""
     if exponent == 2.0:
-        real, imag = _parts(z)
-        return torch.addcmul(real * real, imag, imag)
+        pairs = torch.view_as_real(z.resolve_conj())
+        squares = (pairs * pairs).unbind(-1)
+        return squares[0] + squares[1]
     if is_for_onnx():
         real, imag = _parts(z)
         return magnitude_of_parts(real, imag, exponent)

@@ -35,7 +35,8 @@ def can_lay_out(signal: Tensor, window: Tensor, framing: Framing, n_fft: int) ->
 
 def count_work(signal: Tensor, framing: Framing, n_fft: int) -> int:
     """The samples in all the frames of ``(..., time)``."""
-    return signal.numel() // max(signal.shape[-1], 1) * count_frames(signal.shape[-1], framing) * n_fft
+    length = signal.shape[-1]
+    return signal.numel() // max(length, 1) * count_frames(length, framing) * n_fft
 
 
 def lay_out(length: int, framing: Framing, win_length: int) -> Layout:

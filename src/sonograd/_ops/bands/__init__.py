@@ -16,7 +16,7 @@ from sonograd._core import dft, padded, safe
 from sonograd._core.framing import Framing, centred, count_frames, fit_length, unfold
 from sonograd._core.precision import matmul
 from sonograd._ops.stft import magnitudes
-from sonograd._runtime.fused import Call, Job, fused
+from sonograd._runtime.fused import Call, Job, fused, is_large
 from sonograd._runtime.layout import can_lay_out, count_work
 
 
@@ -87,10 +87,13 @@ def variant(call: Call) -> tuple[int, ...]:
 
 
 def _job(call: Call) -> Job | None:
-    if not has_kernel(call.signal, call.window, call.bank, call.framing, call.level, fft_size(call)):
-        return None
     cost = 4 if call.level.power == 1 and not is_guarded(call.level) else 1  # a magnitude takes many steps to guard
-    return Job(cost * count_work(call.signal, call.framing, fft_size(call)), variant(call))
+    n_fft = fft_size(call)
+    work = cost * count_work(call.signal, call.framing, n_fft)
+    # Size comes first, since a short clip would feel the other questions.
+    if is_large(work) and has_kernel(call.signal, call.window, call.bank, call.framing, call.level, n_fft):
+        return Job(work, variant(call))
+    return None
 
 
 def _shape(call: Call) -> tuple[int, ...]:

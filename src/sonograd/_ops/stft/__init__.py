@@ -10,7 +10,7 @@ from torch import Tensor
 
 from sonograd._core import dft, padded, safe
 from sonograd._core.framing import Framing, centred, count_frames, full_window, pad, unfold, window_offset
-from sonograd._runtime.fused import Call, Job, fused
+from sonograd._runtime.fused import Call, Job, fused, is_large
 from sonograd._runtime.layout import can_lay_out, count_work
 
 
@@ -39,9 +39,10 @@ def transform(signal: Tensor, window: Tensor, lengths: Tensor | None, framing: F
 
 def _job(call: Call) -> Job | None:
     n_fft = call.framing.size
-    if not can_lay_out(call.signal, call.window, call.framing, n_fft):
-        return None
-    return Job(count_work(call.signal, call.framing, n_fft), (n_fft,))
+    work = count_work(call.signal, call.framing, n_fft)
+    return (
+        Job(work, (n_fft,)) if is_large(work) and can_lay_out(call.signal, call.window, call.framing, n_fft) else None
+    )
 
 
 def _shape(call: Call) -> tuple[int, ...]:
