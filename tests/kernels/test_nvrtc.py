@@ -6,6 +6,7 @@ from itertools import cycle
 import pytest
 import torch
 
+import sonograd
 from sonograd._runtime.fused import OPERATIONS
 
 nvrtc = pytest.importorskip("sonograd._runtime.cuda.compile")
@@ -15,12 +16,13 @@ def _unit(name, *variant, dtype=torch.float32):
     return import_module(f"sonograd._ops.{name}.cuda").units(dtype, *variant)[0]
 
 
+def _sample_variant(operation):
+    with sonograd.backend("kernel"):
+        return operation.job(operation.call(*operation.sample(torch.zeros(2, 4000)))).variant
+
+
 #: That of each operation's own sample, and then other sizes and variants.
-SAMPLES = {
-    name: _unit(name, *each.job(each.call(*each.sample(torch.zeros(2, 4000)))).variant)
-    for name, each in OPERATIONS.items()
-    if "cuda" in each.devices
-}
+SAMPLES = {name: _unit(name, *_sample_variant(each)) for name, each in OPERATIONS.items() if "cuda" in each.devices}
 UNITS = SAMPLES | {
     f"{name} {n_fft} {traits}": _unit(name, n_fft, *traits)
     for name, traits in (

@@ -31,7 +31,7 @@ def test_the_sizes_are_the_even_ones_with_small_factors():
 
 @pytest.mark.parametrize("n_fft", sorted(SIZES))
 def test_each_size(n_fft, route):
-    settings = resolution(n_fft, n_fft // 3 + 1, n_fft - n_fft % 7, route, squared=n_fft % 3 == 0)
+    settings = resolution(n_fft, n_fft // 3 + 1, max(n_fft - n_fft % 7, 3), route, squared=n_fft % 3 == 0)
     assert_matches_reference(*_pair(2, 2 * n_fft + 1, device=route), [settings])
 
 
