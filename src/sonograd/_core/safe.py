@@ -45,6 +45,12 @@ def raised(x: Tensor, offset: float) -> Tensor:
     return (x * (1 / offset) + 1) * offset if is_exported() else x + offset
 
 
+def guarded(x: Tensor, least: float, offset: float) -> Tensor:
+    """``max(x, least) + offset`` of values that are not negative. Below ``least`` their gradient is zero."""
+    x = x.clamp_min(least) if least > 0 else x
+    return raised(x, offset) if offset > 0 else x
+
+
 def _parts(z: Tensor) -> tuple[Tensor, Tensor]:
     # The backward pass of unbind is one stack; those of .real and .imag each fill a tensor with zeros.
     parts = torch.view_as_real(z.resolve_conj()).unbind(-1)

@@ -274,11 +274,13 @@ def _design_bands(scale: str, fft_size: int, sample_rate: float | None, n_bins: 
 
 def can_evaluate_together(losses: Sequence[Any]) -> bool:
     """Whether :func:`evaluate`, which takes far fewer operations, does all that calling each of ``losses`` would."""
+    if not all(is_plain(loss, STFTLoss) for loss in losses):
+        return False
+    first, objective = losses[0], losses[0]._objective()
     return all(
-        is_plain(loss, STFTLoss)
-        and loss._objective().matches(losses[0]._objective())
-        and (loss.perceptual_weighting, loss.output) == (losses[0].perceptual_weighting, losses[0].output)
-        for loss in losses
+        loss._objective().matches(objective)
+        and (loss.perceptual_weighting, loss.output) == (first.perceptual_weighting, first.output)
+        for loss in losses[1:]
     )
 
 

@@ -26,8 +26,7 @@ class Guard(NamedTuple):
 
     def apply(self, x: Tensor) -> Tensor:
         """The guarded values. Below the floor their gradient is zero."""
-        x = x.clamp_min(self.floor) if self.floor else x
-        return safe.raised(x, self.offset) if self.offset else x
+        return safe.guarded(x, self.floor, self.offset)
 
 
 class _MelBank(TableModule):

@@ -121,10 +121,7 @@ def bands(
     The signal must have a frame. With ``lengths``, the frames past an item's last are zero.
     """
     levels = _magnitudes(signal, window, lengths, framing, cleaning, 2.0 if is_guarded(level) else level.power)
-    if level.floor > 0:
-        levels = levels.clamp_min(level.floor)
-    if level.offset > 0:
-        levels = safe.raised(levels, level.offset)
+    levels = safe.guarded(levels, level.floor, level.offset)
     if is_guarded(level) and level.power != 2:
         levels = levels.sqrt() if level.power == 1 else levels.pow(level.power / 2)
     if bank is not None:
