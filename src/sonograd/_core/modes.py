@@ -65,6 +65,11 @@ def is_constant(x: Tensor) -> bool:
     return torch.func.debug_unwrap(x) is x and forward_ad.unpack_dual(x).tangent is None
 
 
+def is_batched(x: Tensor) -> bool:
+    """Whether ``x`` is an argument of ``vmap`` or another of ``torch.func``'s transforms."""
+    return not torch.compiler.is_compiling() and torch.func.debug_unwrap(x) is not x
+
+
 def is_plain_backward(upstream: Tensor) -> bool:
     """Whether the backward pass that brings ``upstream`` is itself neither differentiated nor batched."""
     # is_grads_batched=True, and with it a vectorised Jacobian, uses an older vmap than torch.func does.

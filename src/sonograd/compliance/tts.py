@@ -11,10 +11,11 @@ import torch
 from torch import Tensor, nn
 
 from sonograd._core import padded
+from sonograd._core.buffers import TableModule
 from sonograd._core.checks import check_framing, check_length, check_positive, check_waveform
 from sonograd._core.framing import Framing, centred, choose_framing, count_each_frames
 from sonograd._core.precision import widen
-from sonograd._core.tables import TableModule, loss_table, table_for
+from sonograd._core.tables import loss_table, table_for
 from sonograd._design.banks import design_frame_bank
 from sonograd._design.windows import design_named_window
 from sonograd.functional._lengths import as_lengths, item_lengths

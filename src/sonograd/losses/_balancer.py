@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, distributed
 
+from sonograd._core.buffers import StateModule
 from sonograd._core.checks import check_floating, check_non_negative, check_positive, check_range, check_tensor
 from sonograd._core.precision import widen, widest
-from sonograd._core.tables import StateModule
 
 
 class Balancer(StateModule):
@@ -92,7 +92,7 @@ class Balancer(StateModule):
         return totals[:-1] / totals[-1].clamp_min(1)
 
     def _running_means(self, names: list[str], norms: Tensor) -> Tensor:
-        sums, counts = list(self.norm_sums.to(norms.device)), list(self.counts.to(norms.device))
+        sums, counts = (list(state.to(norms.device, torch.float32)) for state in (self.norm_sums, self.counts))
         places = [self._names.index(name) for name in names]
         for i, norm in zip(places, norms.float(), strict=True):
             sums[i] = torch.where(norm.isfinite(), self.ema_decay * sums[i] + norm, sums[i])

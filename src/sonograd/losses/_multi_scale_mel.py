@@ -8,9 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from sonograd._core import safe
+from sonograd._core.buffers import TableModule
 from sonograd._core.checks import check_framing, check_integer, check_non_negative
 from sonograd._core.framing import Framing, choose_framing, least_length
-from sonograd._core.tables import TableModule, loss_table
+from sonograd._core.tables import loss_table
 from sonograd._design.banks import design_frame_bank
 from sonograd._design.windows import design_named_window
 from sonograd.functional._spectral_loss import Resolution, are_numbers, resolve, row_terms, total

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from sonograd._core.buffers import TableModule
 from sonograd._core.checks import (
     check_choice,
     check_framing,
@@ -19,7 +20,7 @@ from sonograd._core.checks import (
 from sonograd._core.framing import centred
 from sonograd._core.modes import is_plain
 from sonograd._core.precision import widen
-from sonograd._core.tables import TableModule, have_same_values, loss_table
+from sonograd._core.tables import have_same_values, loss_table
 from sonograd._design.banks import design_chroma_bank, design_frame_bank
 from sonograd._design.windows import design_named_window
 from sonograd.functional._spectral_loss import (
@@ -146,7 +147,7 @@ class STFTLoss(TableModule):
                 raise ValueError("perceptual_weighting=True needs a sample_rate, but got None")
             self.prefilter = FIRFilter(sample_rate)
         if device is not None:
-            self.to(device)
+            (self.to_empty if self.window.is_meta else self.to)(device=device)
 
     def extra_repr(self) -> str:
         """The sizes, for ``print(module)``."""

@@ -3,7 +3,8 @@
 from torch import Tensor, nn
 
 from sonograd._core import padded
-from sonograd._core.tables import TableModule, loss_table
+from sonograd._core.buffers import TableModule
+from sonograd._core.tables import loss_table
 from sonograd._design.fir import design_a_weighting
 from sonograd.functional import convolve
 

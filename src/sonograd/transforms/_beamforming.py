@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from sonograd._core import safe
+from sonograd._core.buffers import StateModule
 from sonograd._core.checks import check_choice, check_non_negative, check_same_device, check_tensor
 from sonograd._core.precision import widen, widest
-from sonograd._core.tables import StateModule
 from sonograd.functional._beamforming import (
     apply_beamforming,
     mvdr_weights_rtf,

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from sonograd._core import padded
+from sonograd._core.buffers import TableModule
 from sonograd._core.checks import check_integer
 from sonograd._core.modes import is_plain
-from sonograd._core.tables import TableModule
 from sonograd._design.banks import design_dct
 from sonograd.functional._lengths import item_lengths
 from sonograd.functional._mel import analyse_bands, apply_bank, design_linear_fbanks

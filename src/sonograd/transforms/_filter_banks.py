@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from sonograd._core.buffers import TableModule
 from sonograd._core.checks import check_integer, check_non_negative, check_positive, check_range
-from sonograd._core.tables import TableModule
 from sonograd._design.fir import design_pqmf
 from sonograd.functional._filter_banks import band_framing, inverse_mdct, join_bands, mdct, mdct_framing, split_bands
 from sonograd.streaming._reach import of_frames, of_overlap_add

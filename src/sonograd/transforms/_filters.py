@@ -1,13 +1,14 @@
 """Filters: convolution, emphasis, and a recursive filter that holds its coefficients."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, Self, TypeAlias
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from sonograd._core.buffers import TableModule, to_array
 from sonograd._core.checks import check_finite, check_real, check_same_device, check_waveform
 from sonograd._core.modes import can_read
 from sonograd._core.precision import scalar, widest, widest_dtype
@@ -110,7 +111,7 @@ class Deemphasis(_Emphasis):
 _Coefficients: TypeAlias = Tensor | NDArray[Any] | Sequence[float] | Sequence[Sequence[float]]
 
 
-class IIRFilter(nn.Module):
+class IIRFilter(TableModule):
     """The filter ``sum_k a[k] y[t - k] = sum_k b[k] x[t - k]``, starting from rest. It never clips.
 
     The coefficients are the buffers ``a_coeffs`` and ``b_coeffs``. They stay in float64 whatever the module is cast to,
@@ -129,6 +130,7 @@ class IIRFilter(nn.Module):
 
     a_coeffs: Tensor
     b_coeffs: Tensor
+    _takes_casts, _tolerance = False, 0.0
 
     def __init__(self, a_coeffs: _Coefficients, b_coeffs: _Coefficients) -> None:
         super().__init__()
@@ -137,6 +139,7 @@ class IIRFilter(nn.Module):
                 self.register_parameter(name, values)
             else:
                 self.register_buffer(name, _exact_copy(name, values))
+        self._keep_as_designs()
         a = self.a_coeffs
         lfilter(a.new_empty(*a.shape[:-1], 0, dtype=torch.float32), a, self.b_coeffs)  # which checks them
         if can_read(a) and not a[..., 0].all():
@@ -162,20 +165,15 @@ class IIRFilter(nn.Module):
         """The filter's state is carried from chunk to chunk."""
         return recurrent(self._step)
 
-    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        def convert(x: Tensor) -> Tensor:
-            if not any(x is buffer for buffer in self._buffers.values()):
-                return fn(x)
-            device = fn(x.new_empty(0, dtype=torch.float32)).device
-            return (torch.zeros_like(x, device="cpu") if x.is_meta else x).to(device, widest_dtype(device))
+    def _keep_as_designs(self) -> None:
+        for name, values in list(self.named_buffers(recurse=False)):
+            self._designs[name] = np.zeros(values.shape) if values.is_meta else to_array(values)
+            self.register_buffer(name, values)  # which takes note of one on the meta device
 
-        super()._apply(convert, recurse)  # type: ignore[no-untyped-call]
-        return self
-
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
-        for name, buffer in self.named_buffers(recurse=False):
-            state_dict.setdefault(prefix + name, buffer)  # as with any table, a checkpoint need not have it
-        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"_designs": {}, "_roundings": {}} | state)
+        if "_designs" not in state:  # the first release kept none
+            self._keep_as_designs()
 
 
 def _exact_copy(name: str, values: _Coefficients) -> Tensor:
@@ -183,7 +181,7 @@ def _exact_copy(name: str, values: _Coefficients) -> Tensor:
         array, device = np.array(values), torch.get_default_device()
         if array.dtype.kind not in "iuf":
             raise TypeError(f"{name} must hold real numbers, but got {values!r}")
-        # On the meta device they would be lost, and there is no design to fill them from again.
+        # On the meta device they would be lost before they are kept as a design.
         return torch.tensor(array, dtype=widest_dtype(device), device="cpu" if device.type == "meta" else device)
     check_real(name, values)
     return widest(values).clone()

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from sonograd._core import safe
+from sonograd._core.buffers import TableModule
 from sonograd._core.checks import check_choice, check_integer, check_positive
 from sonograd._core.modes import is_plain
-from sonograd._core.tables import TableModule
 from sonograd.functional._mel import analyse_bands, apply_bank, design_fbanks, undo_bank
 from sonograd.functional._spectrogram import warn_if_given
 from sonograd.streaming._plan import check_plain, reach_of

@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from sonograd._core.buffers import TableModule
 from sonograd._core.checks import check_framing, check_integer, check_positive, check_waveform
 from sonograd._core.framing import fit_length
 from sonograd._core.graphs import refuse_export
 from sonograd._core.precision import restore
-from sonograd._core.tables import TableModule
 from sonograd._design.sinc import Lowpass
 from sonograd._design.windows import design_window
 from sonograd.functional._pitch import change_tempo, shift_rates, speed_lengths, speed_rates

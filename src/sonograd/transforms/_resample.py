@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.parameter import UninitializedParameter
 
-from sonograd._core.tables import TableModule
+from sonograd._core.buffers import TableModule
+from sonograd._core.pretrained import is_loading, taking_any_of
 from sonograd._design.sinc import Lowpass, count_width, design_sinc
 from sonograd.functional._lengths import as_lengths
 from sonograd.functional._resample import (
@@ -48,20 +49,33 @@ class Resampling(TableModule):
             raise ValueError("this module was built for equal rates, and has no kernel for others")
         return apply_kernel(waveform, kernel, n_in, n_out, lengths)
 
+    def _kernel_shapes(self) -> list[tuple[int, ...]]:
+        """The compact one and the dense one."""
+        n_in, n_out = reduce_rates(self.orig_freq, self.new_freq)
+        return [(n_out, 2 * self.width), (n_out, 1, n_in + 2 * self.width)]
+
+    def _compact(self, stored: Tensor) -> Tensor:
+        is_dense = stored.shape == self._kernel_shapes()[1]
+        return compacted(stored, stored.shape[2] - 2 * self.width, self.width) if is_dense else stored
+
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
-        if isinstance(
-            state_dict.get(prefix + "kernel"), UninitializedParameter
-        ):  # torchaudio's PitchShift, saved before its first call
-            del state_dict[prefix + "kernel"]
-        stored, kernel = state_dict.get(prefix + "kernel"), self.kernel
-        if isinstance(stored, Tensor) and kernel is not None:
-            n_in, n_out = reduce_rates(self.orig_freq, self.new_freq)
-            compact, dense = (n_out, 2 * self.width), (n_out, 1, n_in + 2 * self.width)
-            if stored.shape == dense:
-                stored = state_dict[prefix + "kernel"] = compacted(stored, n_in, self.width)
-            if stored.shape in (compact, dense) and stored.shape != kernel.shape:
+        key, kernel = prefix + "kernel", self.kernel
+        if isinstance(state_dict.get(key), UninitializedParameter):  # torchaudio's PitchShift, before its first call
+            del state_dict[key]
+        if isinstance(state_dict.get(key), Tensor) and kernel is not None:
+            stored = state_dict[key] = self._compact(state_dict[key])
+            if stored.shape in self._kernel_shapes() and stored.shape != kernel.shape:
                 kernel.data = kernel.new_empty(stored.shape)
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+
+    def _loaded(self, name: str, stored: Tensor, dtype: torch.dtype) -> Tensor:
+        return super()._loaded(name, self._compact(stored) if name == "kernel" else stored, dtype)
+
+    def __getattr__(self, name: str) -> Any:
+        found = super().__getattr__(name)
+        if name == "kernel" and name in self._buffers and found is not None and found.is_meta and is_loading():
+            return taking_any_of(self._kernel_shapes())
+        return found
 
 
 class Resample(Resampling):

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from sonograd._core.buffers import TableModule
 from sonograd._core.checks import check_framing, check_integer
 from sonograd._core.framing import Framing, count_each_frames, count_each_samples
-from sonograd._core.tables import TableModule
 from sonograd._design.windows import design_window
 from sonograd.functional._lengths import as_lengths
 from sonograd.functional._spectrogram import Settings, analyse, check_settings, synthesise, warn_if_given
@@ -38,7 +38,8 @@ class FramedModule(TableModule):
         check_framing(self.n_fft, self.hop_length, self.win_length, invertible)
         self._register_table("window", design_window(window_fn, self.win_length, wkwargs))
         if wkwargs:
-            self.to(device=wkwargs.get("device"), dtype=wkwargs.get("dtype"))
+            # Unlike .to(), to_empty() also leaves the meta device. It fills a table all the same.
+            self.to(dtype=wkwargs.get("dtype")).to_empty(device=wkwargs.get("device"))
 
     def extra_repr(self) -> str:
         """The sizes, for ``print(module)``."""
