@@ -29,19 +29,16 @@ BAD_DELTAS = [
 BAD_WINDOW_SIZES = [
     INTEGERS,
     Refusal({"cmn_window": 0}, ValueError, "cmn_window must be at least 1, but got 0"),
-    Refusal({"min_cmn_window": -1}, ValueError, "min_cmn_window must be at least 0, but got -1"),
     Refusal({"specgram": torch.ones(3)}, ValueError, r"\(..., time, freq\), but got \[3\]"),
 ]
 BAD_BINS = [
-    Refusal({"complex_specgrams": torch.ones(2, 3, 2)}, ValueError, r"pairs \(..., 3, time, 2\) to match"),
-    Refusal({"complex_specgrams": torch.ones(2, 3, 6)}, ValueError, r"must be complex.* real pairs.* \[2, 3, 6\]"),
-    Refusal({"complex_specgrams": torch.ones(3, 2)}, ValueError, "must be complex"),
+    Refusal({"complex_specgrams": torch.ones(3, 2).long()}, TypeError, "must be floating-point"),
     Refusal({"complex_specgrams": torch.ones(3) * 1j}, ValueError, r"\(..., freq, time\), but got \[3\]"),
 ]
 BAD_FRACTION = Refusal({"p": 1.5}, ValueError, "p must be from 0 to 1, but got 1.5")
 BAD_MASKS = [
     BAD_FRACTION,
-    Refusal({"mask_param": -1}, ValueError, "mask_param must be at least 0, but got -1"),
+    Refusal({"mask_param": None}, TypeError, "mask_param must be a real number, but got None"),
     Refusal({"axis": 0}, ValueError, "axis must be 1 for frequency or 2 for time, but got 0"),
 ]
 TOO_FLAT = Refusal({"specgram": torch.ones(3)}, ValueError, r"\(..., freq, time\), but got \[3\]")
@@ -217,7 +214,7 @@ OPERATIONS = [
         [
             TOO_FLAT,
             BAD_FRACTION,
-            Refusal({"n_time_masks": -1}, ValueError, "n_time_masks must be at least 0, but got -1"),
+            Refusal({"n_time_masks": 1.5}, TypeError, "n_time_masks must be an integer, but got 1.5"),
         ],
         at_zero="Linear",
         keeps_dtype=True,
@@ -232,7 +229,7 @@ OPERATIONS = [
         [
             TOO_FLAT,
             Refusal({"mask_value": torch.tensor([6, 4])}, TypeError, "pass lengths as lengths="),
-            Refusal({"freq_mask_param": -1}, ValueError, "freq_mask_param must be at least 0, but got -1"),
+            Refusal({"freq_mask_param": None}, TypeError, "freq_mask_param must be a real number, but got None"),
         ],
         at_zero="Linear",
         keeps_dtype=True,

@@ -25,7 +25,7 @@ BAD_COEFFICIENTS = [
 BAD_COEFF = [
     PCM,
     Refusal({"coeff": "high"}, TypeError, "coeff must be a real number, but got 'high'"),
-    Refusal({"coeff": torch.ones(2)}, ValueError, r"coeff must be a single value, but got the shape \[2\]"),
+    Refusal({"coeff": torch.ones(2)}, ValueError, r"coeff must be a single value, .*but got .*\[2\]"),
 ]
 BAD_PAIRS = [
     Refusal({"mode": "circular"}, ValueError, "mode must be one of .*valid.*, but got 'circular'"),

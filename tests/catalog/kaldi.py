@@ -37,7 +37,7 @@ BAD_BANDS = [
     Refusal({"high_freq": 10.0}, ValueError, r"low_freq must be below high_freq \(10.0\), but got 20.0"),
 ]
 BAD_WARPS = [
-    Refusal({"vtln_low_cutoff": 10.0}, ValueError, "cutoffs must lie between .* but got 10.0 and 700.0"),
+    Refusal({"vtln_low_cutoff": 10.0}, ValueError, "cutoffs must lie between .* are 10.0 and 700.0"),
     Refusal({"vtln_warp_factor": 0.0}, ValueError, "vtln_warp_factor must be above 0, but got 0.0"),
 ]
 

@@ -21,9 +21,9 @@ MEL = {"scale": "mel", "sample_rate": 16000}
 def _bad_pairs(name, other, shape):
     return [
         Refusal(
-            {other: torch.ones(shape[1:])}, ValueError, rf"{name} and {other} must have the same shape, but got \["
+            {other: torch.ones(*shape[:-1], 1)}, ValueError, rf"{name} and {other} must have the same shape, but got \["
         ),
-        Refusal({other: torch.ones(1, *shape[1:])}, ValueError, "must have the same shape"),
+        Refusal({other: torch.ones(7, *shape[1:])}, ValueError, "must have the same shape"),
         Refusal({name: torch.ones(shape) * 1j}, TypeError, f"{name} must be real"),
         Refusal({other: None}, TypeError, f"{other} must be a torch.Tensor, but got NoneType"),
     ]

@@ -22,7 +22,7 @@ def _loudness(name, argument):
         NO_RATE,
         Refusal({"sample_rate": 3000}, ValueError, "sample_rate must be above 3000, but got 3000"),
         Refusal({argument: torch.ones(2000)}, ValueError, r"\(..., channel, time\), but got \[2000\]"),
-        Refusal({argument: torch.ones(6, 2000)}, ValueError, "at most 5 channels, but got 6"),
+        Refusal({argument: torch.ones(7, 2000)}, ValueError, "at most 6 channels, but got 7"),
         Refusal({argument: torch.ones(1, 1599)}, ValueError, "minimum length in samples is 1600, but got 1599"),
     ]
     samples = Input((2, 4, 2000), lambda u: 0.4 * u - 0.2)  # torchaudio clips after each filter

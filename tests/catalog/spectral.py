@@ -17,7 +17,7 @@ BANK = {"n_freqs": 33, "f_min": 50.0, "f_max": 7000.0, "n_mels": 6, "sample_rate
 
 BAD_SIZES = [
     Refusal({"n_fft": 0}, ValueError, "n_fft must be at least 1, but got 0"),
-    Refusal({"hop_length": 2.0}, TypeError, "hop_length must be an integer, but got 2.0"),
+    Refusal({"hop_length": 2.5}, TypeError, "hop_length must be an integer, but got 2.5"),
     Refusal({"hop_length": 0}, ValueError, "hop_length must be at least 1, but got 0"),
     Refusal({"win_length": 99}, ValueError, r"win_length must be at most n_fft \(\d+\), but got 99"),
 ]
@@ -30,7 +30,7 @@ BAD_WAVEFORMS = [
     Refusal({"waveform": torch.zeros(2, 0)}, ValueError, "minimum length in samples is 1, but got 0"),
     Refusal({"waveform": torch.zeros(7), "center": False}, ValueError, r"minimum length in samples is \d+, but got 7"),
     Refusal({"power": 0.0}, ValueError, "power must be above 0, but got 0.0"),
-    Refusal({"pad": -1}, ValueError, "pad must be at least 0, but got -1"),
+    Refusal({"pad": 0.5}, TypeError, "pad must be an integer, but got 0.5"),
     Refusal({"pad_mode": "edge"}, ValueError, "pad_mode must be one of .*reflect.*, but got 'edge'"),
 ]
 BAD_NORMALIZATION = [
@@ -39,8 +39,8 @@ BAD_NORMALIZATION = [
 ]
 BAD_WINDOWS = [
     Refusal({"window": torch.ones(5)}, ValueError, r"window must have the shape \[6\] of win_length, but got \[5\]"),
-    Refusal({"window": None}, TypeError, "window must be a torch.Tensor, but got NoneType"),
-    Refusal({"window": torch.ones(6, dtype=torch.int64)}, TypeError, "window must be real and floating-point"),
+    Refusal({"window": "hann"}, TypeError, "window must be a torch.Tensor, but got str"),
+    Refusal({"window": torch.ones(6) * 1j}, TypeError, "window must be real and floating-point"),
 ]
 GAPS = Refusal({"hop_length": 9}, ValueError, r"hop_length must be at most win_length \(\d\) for an inverse, but got 9")
 BAD_INVERSES = [
@@ -65,7 +65,7 @@ BAD_ITERATIONS = [
 BAD_BANKS = [
     Refusal({"n_mels": 0}, ValueError, "n_mels must be at least 1, but got 0"),
     Refusal({"sample_rate": 0}, ValueError, "sample_rate must be above 0, but got 0"),
-    Refusal({"f_min": -1.0}, ValueError, "f_min must be at least 0, but got -1.0"),
+    Refusal({"f_min": -700.0}, ValueError, "f_min must be above -700, but got -700.0"),
     Refusal({"f_min": 9000.0}, ValueError, r"f_min must be below f_max \(\d+.0\), but got 9000.0"),
     Refusal({"norm": "l2"}, ValueError, "norm must be None or 'slaney', but got 'l2'"),
     Refusal({"mel_scale": "bark"}, ValueError, "mel_scale must be one of .*htk.*, but got 'bark'"),
@@ -252,7 +252,7 @@ OPERATIONS = [
             Case("per item", BATCH_OF_LEVELS, {"top_db": 15.0, "per_item": True}, has_oracle=False),
             Case("padded", {"x": positive(2, 3, 5)} | lengths(5, 3), {"top_db": 5.0}),
         ],
-        [*BAD_DECIBELS, Refusal({"stype": "energy"}, ValueError, "stype must be one of .*power.*, but got 'energy'")],
+        BAD_DECIBELS,
         at_zero="The floor; zero gradient",
         exports=True,
     ),

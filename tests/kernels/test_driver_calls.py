@@ -1,11 +1,11 @@
 """What reaches the CUDA driver through the real bindings, as seen by a stand-in for it."""
 
-import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
+from tests.kernels.host import require_compiler
 from tests.measures import run_python
 
 SCRIPT = """
@@ -26,8 +26,7 @@ LAUNCH = "launch 201, grid {} 1 1, block 125 1 1, shared 0, stream 301, extra 0,
 @pytest.mark.slow
 def test_load_launch_and_failure(tmp_path):
     pytest.importorskip("cuda.bindings")
-    if shutil.which("g++") is None:
-        pytest.skip("needs g++")
+    require_compiler()
     source = Path(__file__).parent / "host" / "driver.cpp"
     subprocess.run(["g++", "-shared", "-fPIC", source, "-o", tmp_path / "libcuda.so.1"], check=True)
     result = run_python("-c", SCRIPT, LD_LIBRARY_PATH=str(tmp_path), XDG_CACHE_HOME=str(tmp_path))

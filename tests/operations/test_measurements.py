@@ -90,3 +90,14 @@ def test_frechet_gradient_where_eigenvalues_repeat():
     sigma = (4 * torch.eye(3)).requires_grad_()
     F.frechet_distance(torch.zeros(3), sigma, torch.zeros(3), torch.eye(3)).backward()
     assert_near(sigma.grad, torch.eye(3) / 2, 1e-6)
+
+
+def test_loudness_leaves_out_the_subwoofer_of_5_1():
+    six = torch.randn(2, 6, 8000) * torch.tensor([0.1, 0.2, 0.05, 0.9, 0.3, 0.01])[:, None]
+    assert torch.equal(F.loudness(six, 16000), F.loudness(six[:, [0, 1, 2, 4, 5]], 16000))
+
+
+@pytest.mark.parametrize(("sample_rate", "reading"), [(48000, -3.05), (8000, -3.19)])
+def test_loudness_reads_the_calibration_tone_as_the_manual_says(sample_rate, reading):
+    tone = torch.sin(2 * torch.pi * 997 / sample_rate * torch.arange(5 * sample_rate, dtype=torch.float64))
+    assert float(F.loudness(tone[None], sample_rate)) == pytest.approx(reading, abs=0.005)

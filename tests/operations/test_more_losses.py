@@ -156,3 +156,16 @@ def test_the_weights_of_the_scales_can_be_trained(shape):
     loss(10 * y, y).backward()
     assert list(loss.state_dict()) == ["w_log_mag"]
     assert_near(weight.grad.sum(), 2.0, 1e-5)
+
+
+@pytest.mark.parametrize("normalized", [False, True, "window", "frame_length"])
+def test_a_multi_scale_loss_normalises_as_a_spectrogram_does(normalized):
+    x, y = torch.randn(2, 3, 500)
+    loss = losses.MultiScaleMelLoss(None, [64], None, normalized=normalized, w_log_mag=0.0, w_lin_mag=1.0)
+    magnitudes = transforms.Spectrogram(64, hop_length=16, power=1.0, normalized=normalized)
+    assert_near(loss(x, y), (magnitudes(x) - magnitudes(y)).abs().mean(), 1e-5)
+
+
+def test_and_refuses_another_word():
+    with pytest.raises(ValueError, match="normalized must be one of"):
+        losses.MultiScaleMelLoss(16000, normalized="yes")

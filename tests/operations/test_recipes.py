@@ -93,7 +93,7 @@ def test_pqmf_follows_its_formula_and_reconstructs():
 
 @pytest.mark.torchscript
 def test_pqmf_synthesis_keeps_the_contract():
-    pqmf, bands = transforms.PQMF(3, 8), torch.randn(2, 3, 4)
+    pqmf, bands = transforms.PQMF(3, 8, 0.3), torch.randn(2, 3, 4)
     assert_grad(pqmf.double().synthesis, bands)
     assert_near(torch.jit.script(pqmf).synthesis(bands), pqmf.synthesis(bands), 1e-6)
     assert pqmf.synthesis(bands.half()).dtype == torch.half
@@ -157,3 +157,26 @@ def test_a_tts_loss_calls_a_replaced_part_or_says_that_it_does_not():
     loss.loss_funcs[1].stft = Louder(64, 16, 64)
     with pytest.raises(NotImplementedError, match="do not call their stft"):
         loss(CLIPS, CLIPS)
+
+
+def _round_trip_error(pqmf):
+    x = torch.randn(1, 48000)
+    return float((pqmf.synthesis(pqmf(x)) - x)[:, 1000:-1000].square().mean())
+
+
+@pytest.mark.parametrize(
+    ("subbands", "taps", "decibels"), [(1, 62, 60), (2, 62, 60), (3, 62, 60), (8, 62, 45), (8, 128, 60), (16, 256, 60)]
+)
+def test_pqmf_designs_its_cutoff(subbands, taps, decibels):
+    assert _round_trip_error(transforms.PQMF(subbands, taps)) < 10 ** (-decibels / 10)
+
+
+@pytest.mark.parametrize(("subbands", "taps", "cure"), [(16, 62, "taps=256"), (4, 126, "cutoff_ratio=0.1333")])
+def test_pqmf_warns_of_a_poor_default_and_says_how_poor(subbands, taps, cure):
+    with pytest.warns(UserWarning, match=cure) as caught:
+        pqmf = transforms.PQMF(subbands, taps)
+    assert f"only {-10 * np.log10(_round_trip_error(pqmf)):.0f} dB" in str(caught[0].message)
+
+
+def test_pqmf_keeps_the_originals_cutoff_and_a_given_one():
+    assert (transforms.PQMF().cutoff_ratio, transforms.PQMF(16, cutoff_ratio=0.1).cutoff_ratio) == (0.142, 0.1)

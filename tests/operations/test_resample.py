@@ -97,9 +97,10 @@ def test_equal_rates_change_nothing():
     assert torch.equal(torch.jit.script(Resample())(waveform), waveform)
 
 
-def test_a_former_name_of_a_method_warns():
-    with pytest.warns(UserWarning, match="is now called 'sinc_interp_kaiser'"):
-        module = Resample(3, 2, "kaiser_window")
+@pytest.mark.parametrize("name", ["kaiser_window", "sinc_interpolation"])
+def test_both_former_names_of_a_method_give_kaisers_window(name):
+    with pytest.warns(UserWarning, match="gives 'sinc_interp_kaiser'"):
+        module = Resample(3, 2, name)
     assert torch.equal(module.kernel, Resample(3, 2, "sinc_interp_kaiser").kernel)
 
 

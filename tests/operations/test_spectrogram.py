@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 import torch
 
+import sonograd
 from sonograd import transforms
 from sonograd._core.framing import overlap_add, pad
+from sonograd.transforms import InverseSpectrogram, Spectrogram
 from tests.measures import assert_near
 
 NUMPY_MODES = {"reflect": "reflect", "constant": "constant", "replicate": "edge", "circular": "wrap"}
@@ -18,7 +20,9 @@ NUMPY_MODES = {"reflect": "reflect", "constant": "constant", "replicate": "edge"
 def test_padding_is_numpys_at_any_length(mode, length):
     x = torch.randn(2, length)
     for sides in ((0, 0), (7, 7), (8, 3), (1, 20)):
-        assert np.array_equal(pad(x, *sides, mode), np.pad(x, [(0, 0), sides], NUMPY_MODES[mode]))
+        # NumPy 1.26 loses the period where it reflects more than once by unequal amounts.
+        evenly = np.pad(x, [(0, 0), (20, 20)], NUMPY_MODES[mode])
+        assert np.array_equal(pad(x, *sides, mode), evenly[:, 20 - sides[0] : 20 + length + sides[1]])
 
 
 @pytest.mark.parametrize("hop_length", [1, 3, 4, 8, 11])
@@ -109,3 +113,15 @@ def test_arguments_without_effect_warn():
         transforms.Spectrogram(return_complex=True)
     with pytest.warns(UserWarning, match="onesided has no effect"):
         transforms.MelSpectrogram(n_mels=40, onesided=True)
+
+
+@pytest.mark.parametrize("padding", ["same", "same_ceil"])
+@pytest.mark.parametrize(("n_fft", "hop"), [(16, 4), (16, 5), (15, 4), (400, 147)])
+def test_each_frame_gives_back_a_hop_also_where_the_rest_is_odd(n_fft, hop, padding):
+    x, sizes = torch.randn(2, 9 * hop + 1), {"n_fft": n_fft, "hop_length": hop, "padding": padding}
+    frames, inverse = Spectrogram(power=None, **sizes)(x), InverseSpectrogram(**sizes)
+    for backend in ("reference", "kernel"):
+        with sonograd.backend(backend):
+            again = inverse(frames)
+        assert again.shape[-1] == inverse.output_lengths([frames.shape[-1]]) == frames.shape[-1] * hop
+        assert_near(again[:, : 9 * hop], x[:, : 9 * hop], 1e-5)

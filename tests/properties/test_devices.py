@@ -5,6 +5,7 @@ from functools import partial
 import pytest
 import torch
 
+import sonograd
 from tests.catalog import each_operation, for_cases, has_gradient, has_tables, is_static
 from tests.measures import Recorder, assert_near
 
@@ -93,3 +94,17 @@ def test_a_gpu_agrees_with_the_cpu(case, monkeypatch):
         monkeypatch.setattr(torch, name, partial(_drawn_on_the_cpu, getattr(torch, name)))
     for a, b in zip(case.run_with_gradients(target, tensors), want, strict=True):
         assert_near(a, b, case.tolerance)
+
+
+def test_only_cuda_is_not_waited_for_when_lengths_go_to_it(monkeypatch):
+    """Apple's MPS would read them when their memory is gone. The meta device stands for it."""
+    module, to, waived = sonograd.transforms.Spectrogram().to("meta"), torch.Tensor.to, []
+
+    def watched(x, *arguments, **options):
+        waived.append(options.get("non_blocking", False))
+        return to(x, *arguments, **options)
+
+    monkeypatch.setattr(torch.Tensor, "to", watched)
+    module(torch.empty(2, 900, device="meta"), torch.tensor([900, 700]))
+    assert waived
+    assert not any(waived)

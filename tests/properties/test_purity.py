@@ -33,7 +33,7 @@ def test_inputs_are_left_alone_and_results_are_new(case, device):
     tensors = case.draw(device)
     for result in case.run_with_gradients(case.build(device), tensors):
         if not case.reads_values:  # a trimmed clip is a view
-            result.zero_()
+            result.detach().zero_()
     assert all(torch.equal(tensors[name], x) for name, x in case.draw(device).items())
 
 

@@ -173,7 +173,7 @@ def filter_bank(draw):
         draw,
         Setup(T.MDCT(size, padding), rate=(size // 2, 1)),
         Setup(T.InverseMDCT(size, padding), (size // 2,), rate=(1, size // 2)),
-        Setup(T.PQMF(n_bands, size // 2), (1,), rate=(n_bands, 1)),
+        Setup(T.PQMF(n_bands, size // 2, 0.142), (1,), rate=(n_bands, 1)),
     )
 
 

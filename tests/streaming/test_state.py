@@ -222,3 +222,60 @@ def test_a_short_chunk_does_not_cost_a_whole_period_of_the_resampler():
     with Recorder() as recorder:
         stream.push(torch.randn(441))
     assert recorder.bytes < module.kernel.nbytes / 2
+
+
+def _state(saved, index):
+    return saved["stages"][index]["state"]
+
+
+def _changed(name, change):
+    return lambda saved: _state(saved, 2).update({name: change(_state(saved, 2)[name])})
+
+
+#: What shows even in a snapshot of the first release, which has no outline.
+IMPOSSIBLE = {
+    "no history": lambda saved: _state(saved, 2).pop("history"),
+    "no count": lambda saved: _state(saved, 1).pop("returned"),
+    "empty state": lambda saved: _state(saved, 2).clear(),
+    "no state": lambda saved: saved["stages"][2].pop("state"),
+    "no kind": lambda saved: saved["stages"][0].pop("kind"),
+    "no stages": lambda saved: saved.update(stages=None),
+    "no layout": lambda saved: saved.update(layout=None),
+    "samples in the layout": lambda saved: saved.update(layout=torch.ones(2, 5)),
+    "a word for ended": lambda saved: saved.update(ended="no"),
+    "negative count": _changed("received", lambda n: -n),
+    "float count": _changed("received", float),
+    "a frame ahead": _changed("returned", lambda n: n + 1),
+    "a sample short": _changed("history", lambda x: x[..., 1:]),
+    "a hop short": _changed("history", lambda x: x[..., 200:]),
+    "a list": _changed("history", torch.Tensor.tolist),
+}
+ALTERED = {
+    "rounded": _changed("history", torch.Tensor.half),
+    "an item short": _changed("history", lambda x: x[:1]),
+    "a filter at rest": lambda saved: _state(saved, 0).clear(),
+    "ended": lambda saved: saved.update(ended=True),
+    "a hop later": lambda saved: _state(saved, 2).update(
+        received=_state(saved, 2)["received"] + 200, returned=_state(saved, 2)["returned"] + 1
+    ),
+}
+
+
+@pytest.mark.parametrize("damage", IMPOSSIBLE | ALTERED)
+def test_a_damaged_snapshot_is_refused_and_changes_nothing(damage):
+    stream, twin, chunk = Stream(_chain()), Stream(_chain()), torch.randn(2, 5000)
+    stream.push(chunk), twin.push(chunk)
+    saved = stream.state_dict()
+    (IMPOSSIBLE | ALTERED)[damage](saved)
+    without_outline = {name: value for name, value in saved.items() if name != "outline"}
+    for each in [saved, without_outline] if damage in IMPOSSIBLE else [saved]:
+        with pytest.raises(ValueError, match="state_dict is damaged"):
+            stream.load_state_dict(each)
+    assert torch.equal(stream.push(chunk), twin.push(chunk))
+
+
+def test_a_snapshot_under_pqmfs_former_cutoff_opens():
+    old, stream, clip = Stream(T.PQMF(2, cutoff_ratio=0.142)), Stream(T.PQMF(2)), torch.randn(1, 400)
+    n_returned = old.push(clip[:, :200]).shape[-1]
+    stream.load_state_dict(old.state_dict())
+    assert_near(torch.cat([stream.push(clip[:, 200:]), stream.flush()], -1), T.PQMF(2)(clip)[:, n_returned:], 1e-6)

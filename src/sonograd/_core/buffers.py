@@ -28,10 +28,6 @@ class _Keeper(nn.Module):
         """What ``buffer`` is to be when ``device`` and ``dtype`` are asked for. It may be on the meta device."""
         raise NotImplementedError
 
-    def _loaded(self, name: str, stored: Tensor, dtype: torch.dtype) -> Tensor:
-        """The same for what a checkpoint holds."""
-        return stored
-
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         kept = self._kept()
 
@@ -48,8 +44,9 @@ class _Keeper(nn.Module):
         return self
 
     def _from_pretrained(self, name: str, value: Tensor) -> Tensor:
+        """What to keep of ``value``, which transformers assigns."""
         if pretrained.is_stored(value):
-            return self._loaded(name, value, value.dtype)
+            return value
         return self._converted(name, self._kept()[name], value.device, value.dtype)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -120,10 +117,11 @@ class TableModule(_Keeper):
         return design.to(device, dtype, copy=True) if refill else buffer.to(device, dtype)
 
     def _loaded(self, name: str, stored: Tensor, dtype: torch.dtype) -> Tensor:
+        """What the table is to be, given what a checkpoint holds."""
         design = torch.from_numpy(self._designs[name])
         if not stored.is_meta and stored.shape == design.shape and stored.is_floating_point():
             # A loader may have widened it already, which does not bring the lost digits back.
-            narrow = _narrowest(stored) if self._tolerance > 0 and not stored.requires_grad else stored
+            narrow = _narrowed(stored, torch.bfloat16, torch.float16) if self._tolerance > 0 else stored
             room = self._tolerance * design.abs().max() + torch.finfo(narrow.dtype).eps * design.abs()
             if ((narrow.cpu().double() - design).abs() <= room).all():
                 self._roundings[name], stored = to_array(narrow), narrow
@@ -150,7 +148,9 @@ class TableModule(_Keeper):
             self._non_persistent_buffers_set = unsaved
 
     def _from_pretrained(self, name: str, value: Tensor) -> Tensor:
-        if name in self._unknown and not pretrained.is_stored(value):
+        if pretrained.is_stored(value):
+            return self._loaded(name, _narrowed(value, torch.float32), value.dtype)
+        if name in self._unknown:
             raise RuntimeError(
                 f"the checkpoint has no {name} for {type(self).__name__}, and the model made its own on the meta "
                 "device, where it has no values; make it with device='cpu'"
@@ -197,10 +197,10 @@ def to_array(table: Tensor) -> NDArray[np.float64]:
     try:
         return table.detach().cpu().double().numpy().copy()
     except RuntimeError:  # inside torch.func, a tensor does not show its memory
-        return np.array(table.tolist())
+        return np.array([float(value) for value in table.flatten()]).reshape(table.shape)
 
 
-def _narrowest(table: Tensor) -> Tensor:
-    """``table`` in the coarsest dtype that holds all of its values."""
-    narrower = (table.to(dtype) for dtype in (torch.bfloat16, torch.float16, torch.float32))
+def _narrowed(table: Tensor, *dtypes: torch.dtype) -> Tensor:
+    """``table`` in the first of ``dtypes`` that holds all of its values, if any does."""
+    narrower = (table.to(dtype) for dtype in dtypes if not table.requires_grad and not table.is_meta)
     return next((each for each in narrower if torch.equal(each.to(table.dtype), table)), table)

@@ -1,61 +1,98 @@
 """Argument checks. Each message names the argument, the value received and what is allowed."""
 
-from numbers import Integral, Real
+import math
+from numbers import Real
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from sonograd._core.graphs import constant
+from sonograd._core.limits import check_limit
 
 
-def check_integer(name: str, value: int, least: int = 1) -> None:
-    """Require an integer of at least ``least``."""
+@torch.jit.unused
+def _as_integer(name: str, value: int) -> int:
+    # Sizes are symbols under the compiler, and tensors under the tracer.
+    if isinstance(value, (int, torch.SymInt)) or (isinstance(value, Tensor) and torch.jit.is_tracing()):
+        return value
+    number = value.item() if isinstance(value, (Tensor, np.ndarray)) and math.prod(value.shape) == 1 else value
+    if not isinstance(number, Real) or number % 1 != 0:
+        raise TypeError(f"{name} must be an integer, but got {repr(value)}")
+    return int(number)
+
+
+def check_integer(name: str, value: int, least: int = 1, limit: str = "") -> int:
+    """Require a whole number of at least ``least``, within a ``limit`` if one is named. Returns it as an integer."""
     if not torch.jit.is_scripting():
-        # Sizes are symbols under the compiler, and tensors under the tracer.
-        if not isinstance(value, (int, Integral, torch.SymInt, Tensor)):
-            raise TypeError(f"{name} must be an integer, but got {repr(value)}")
-        if isinstance(value, Tensor) and value.dim() > 0 and value.numel() != 1:
-            raise TypeError(f"{name} must be one integer, but got a tensor of the shape {list(value.shape)}")
+        value = _as_integer(name, value)
     if value < least:
         raise ValueError(f"{name} must be at least {least}, but got {value}")
+    if limit != "":
+        check_limit(name, value, limit)
+    return value
+
+
+def check_count(name: str, value: int, limit: str) -> int:
+    """The same for a count that torchaudio takes for zero if it is negative."""
+    if not torch.jit.is_scripting():
+        value = _as_integer(name, value)
+    return check_integer(name, max(value, 0), 0, limit)
 
 
 def check_number(name: str, value: int | float) -> None:
     """Require a real number that is not NaN."""
     if not torch.jit.is_scripting():
-        if not isinstance(value, (float, Real, torch.SymFloat, torch.SymInt, Tensor)):
+        is_single = (
+            value.numel() == 1 if isinstance(value, Tensor) else isinstance(value, np.ndarray) and value.ndim == 0
+        )
+        if not is_single and not isinstance(value, (float, Real, torch.SymFloat, torch.SymInt)):
             raise TypeError(f"{name} must be a real number, but got {repr(value)}")
-        if isinstance(value, Tensor) and value.requires_grad:
+        if isinstance(value, Tensor) and value.requires_grad and torch.is_grad_enabled():
             raise TypeError(f"{name} must be a real number, since it gets no gradient, but got a tensor that needs one")
         if value != value:
             raise ValueError(f"{name} must be a real number, but got {value}")
 
 
-def check_finite(name: str, value: int | float) -> None:
-    """Require a finite real number."""
+def check_finite(name: str, value: int | float, limit: str = "factor") -> None:
+    """Require a real number within a ``limit``."""
     check_number(name, value)
-    if abs(float(value)) == float("inf"):
-        raise ValueError(f"{name} must be finite, but got {value}")
+    check_limit(name, value, limit)
 
 
-def check_positive(name: str, value: int | float) -> None:
-    """Require a finite number above zero."""
-    check_finite(name, value)
+def check_trainable(name: str, value: int | float, limit: str = "factor") -> None:
+    """Require the same, or any tensor, which may need a gradient."""
+    if not isinstance(value, Tensor):
+        check_finite(name, value, limit)
+
+
+def check_positive(name: str, value: int | float, limit: str = "factor") -> None:
+    """Require a number above zero and within a ``limit``."""
+    check_finite(name, value, limit)
     if float(value) <= 0:
         raise ValueError(f"{name} must be above 0, but got {value}")
+    if float(value) < 1e-9:  # it may be divided by
+        check_limit(f"1 / {name}", 1 / value, "factor")
+
+
+def check_frequency(name: str, value: int | float) -> None:
+    """Require a sample rate, or another frequency above zero."""
+    check_positive(name, value, "frequency")
 
 
 def whole_rate(name: str, rate: int) -> int:
     """A sample rate as a plain integer."""
-    check_positive(name, rate)
+    check_frequency(name, rate)
     if int(rate) != rate:
         raise ValueError(f"{name} must be a whole number, but got {rate}")
     return constant(int(rate))
 
 
-def check_non_negative(name: str, value: int | float) -> None:
-    """Require a number that is zero or more."""
+def check_non_negative(name: str, value: int | float, limit: str = "") -> None:
+    """Require a number that is zero or more, and within a ``limit`` if one is named."""
     check_number(name, value)
+    if limit != "":
+        check_limit(name, value, limit)
     if float(value) < 0:
         raise ValueError(f"{name} must be at least 0, but got {value}")
 
@@ -187,20 +224,24 @@ def check_alike(name: str, x: Tensor, other_name: str, other: Tensor) -> None:
 
 def check_framing(
     n_fft: int,
-    hop_length: int,
-    win_length: int,
+    hop_length: int | None,
+    win_length: int | None,
     invertible: bool = False,
     fft_name: str = "n_fft",
     hop_name: str = "hop_length",
-) -> None:
-    """Require sizes that describe an STFT and, if it is to be ``invertible``, windows that leave no gaps."""
-    check_integer(fft_name, n_fft)
-    check_integer("win_length", win_length)
-    check_integer(hop_name, hop_length)
-    if win_length > n_fft:
-        raise ValueError(f"win_length must be at most {fft_name} ({n_fft}), but got {win_length}")
-    if invertible and hop_length > win_length:
-        raise ValueError(f"{hop_name} must be at most win_length ({win_length}) for an inverse, but got {hop_length}")
+) -> tuple[int, int, int]:
+    """Require sizes that describe an STFT and, if it is to be ``invertible``, windows that leave no gaps.
+
+    Returns them as integers. ``None`` has the meaning that it has in ``torch.stft``.
+    """
+    n_fft = check_integer(fft_name, n_fft, 1, "frame")
+    size = n_fft if win_length is None else check_integer("win_length", win_length)
+    hop = check_integer(hop_name, n_fft // 4 if hop_length is None else hop_length, 1, "samples")
+    if size > n_fft:
+        raise ValueError(f"win_length must be at most {fft_name} ({n_fft}), but got {size}")
+    if invertible and hop > size:
+        raise ValueError(f"{hop_name} must be at most win_length ({size}) for an inverse, but got {hop}")
+    return n_fft, hop, size
 
 
 def check_window(window: Tensor, win_length: int) -> None:

@@ -29,6 +29,8 @@ def inverse_fft(spectra: Tensor, n_fft: int) -> Tensor:
         # The bins at zero and at the Nyquist frequency have no imaginary part. A CPU ignores one; cuFFT need not.
         bins = torch.arange(spectra.shape[-1], device=spectra.device)
         spectra = torch.complex(spectra.real, spectra.imag * (2 * bins % n_fft != 0))
+    elif not is_exported() and spectra.stride(-1) == 0:  # which the FFT library of PyTorch 2.7 refuses
+        spectra = spectra.contiguous()
     frames: Tensor = torch.fft.irfft(spectra, n_fft)
     return frames
 

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, wraps
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import torch
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_Record = TypeVar("_Record", bound=NamedTuple)
 
 _PLAIN = frozenset({int, float, bool, str, type(None)})
 
@@ -123,6 +124,11 @@ def _is_fixed(size: int) -> bool:
 def at_least_zero(n: int) -> int:
     """``max(n, 0)`` of a size, which is a symbol under ``torch.export`` and a tensor under the tracer."""
     return cast(int, n.clamp_min(0) if isinstance(n, torch.Tensor) else torch.sym_max(n, 0))
+
+
+def replaced(record: _Record, **changes: Any) -> _Record:
+    """``record._replace(**changes)``, which the compiler of PyTorch 2.7 cannot follow."""
+    return type(record)(*[changes.get(name, getattr(record, name)) for name in type(record)._fields])
 
 
 def constant(n: int) -> int:

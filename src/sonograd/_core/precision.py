@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sonograd._core.checks import check_number, check_operand_device, check_real
+from sonograd._core.checks import check_finite, check_operand_device, check_real
 from sonograd._core.graphs import is_for_onnx
 
 
@@ -50,14 +50,14 @@ def restore_clipped(result: Tensor, source: Tensor, clamp: bool = True) -> Tenso
     return restore(result.clamp(-1, 1) if clamp else result, source)
 
 
-def scalar(name: str, value: float, waveform: Tensor) -> Tensor:
+def scalar(name: str, value: float, waveform: Tensor, limit: str = "factor") -> Tensor:
     """A setting as a tensor of the widest dtype beside ``waveform``. In eager mode it may be a tensor that trains."""
     dtype = widest_dtype(waveform.device)
     if not isinstance(value, Tensor):
         if not torch.jit.is_scripting():
             value = value.item() if isinstance(value, np.ndarray) and value.size == 1 else value
-        check_number(name, value)
-        return waveform.new_full([], value, dtype=dtype)
+        check_finite(name, value, limit)
+        return waveform.new_full([], float(value), dtype=dtype)
     check_real(name, value)
     if value.numel() != 1:
         raise ValueError(f"{name} must be a single value, but got the shape {list(value.shape)}")

@@ -31,8 +31,8 @@ def table_for(name: str, x: Tensor, table_name: str, table: Tensor) -> Tensor:
 
 def brought_to(x: Tensor, table: Tensor) -> Tensor:
     """``table`` on the device of ``x``. This is for lengths and the tables of losses, which need no ``.to()``."""
-    # Only a copy that starts on the host is safe to use without waiting for it.
-    return table if table.device == x.device else table.to(x.device, non_blocking=table.is_cpu)
+    # CUDA has read the host's memory by the time it returns. Apple's MPS would read it later, when it may be gone.
+    return table if table.device == x.device else table.to(x.device, non_blocking=table.is_cpu and x.is_cuda)
 
 
 def loss_table(x: Tensor, name: str, table: Tensor) -> Tensor:

@@ -5,7 +5,13 @@ import math
 import torch
 from torch import Tensor
 
-from sonograd._core.checks import check_choice, check_integer, check_non_negative, check_number, check_positive
+from sonograd._core.checks import (
+    check_choice,
+    check_finite,
+    check_frequency,
+    check_integer,
+)
+from sonograd._core.limits import check_limit
 from sonograd._core.precision import widest_dtype
 
 # HTK's scale is 2595 log10(1 + f / 700). Slaney's is linear up to 15 mels at 1 kHz, and from there on it gains
@@ -30,24 +36,34 @@ def triangles(frequencies: Tensor, corners: Tensor) -> Tensor:
     """The bank ``(freq, band)`` in which band ``m`` rises from corner ``m``, peaks at the next and falls to a third."""
     low, peak, high = corners[:-2], corners[1:-1], corners[2:]
     hz = frequencies[:, None]
-    return torch.minimum((hz - low) / (peak - low), (high - hz) / (high - peak)).clamp_min(0)
+    # Kaldi's warping can put the corners out of order.
+    slopes = torch.where(hz <= peak, (hz - low) / (peak - low), (high - hz) / (high - peak))
+    return torch.where((low < hz) & (hz < high), slopes, 0.0)
 
 
 def _check_band(f_min: float, f_max: float) -> None:
-    check_non_negative("f_min", f_min)
-    check_number("f_max", f_max)
+    check_finite("f_min", f_min, "frequency")
+    check_finite("f_max", f_max, "frequency")
+    if f_min <= -700:  # where HTK's scale ends
+        raise ValueError(f"f_min must be above -700, but got {f_min}")
     if f_min >= f_max:
         raise ValueError(f"f_min must be below f_max ({f_max}), but got {f_min}")
 
 
+def check_bank(n_freqs: int, name: str, n_bands: int) -> tuple[int, int]:
+    """Require the sizes of a bank, and return them as integers."""
+    n_freqs, n_bands = check_integer("n_freqs", n_freqs, 1, "frame"), check_integer(name, n_bands, 1, "bands")
+    check_limit(f"{name} times the {n_freqs} bins (n_fft // 2 + 1, n_stft or n_freqs)", n_freqs * n_bands, "table")
+    return n_freqs, n_bands
+
+
 def _spaced(first: float, last: float, count: int) -> Tensor:
-    return torch.linspace(first, last, count, dtype=torch.float64, device=torch.device("cpu"))
+    return torch.linspace(float(first), float(last), count, dtype=torch.float64, device=torch.device("cpu"))
 
 
 def design_linear_bank(n_freqs: int, top_frequency: float, f_min: float, f_max: float, n_filter: int) -> Tensor:
     """The bank ``(n_freqs, n_filter)`` for bins that run evenly from 0 Hz to ``top_frequency``."""
-    check_integer("n_freqs", n_freqs)
-    check_integer("n_filter", n_filter)
+    n_freqs, n_filter = check_bank(n_freqs, "n_filter", n_filter)
     _check_band(f_min, f_max)
     return triangles(_spaced(0.0, top_frequency, n_freqs), _spaced(f_min, f_max, n_filter + 2))
 
@@ -56,8 +72,7 @@ def design_mel_bank(
     n_freqs: int, top_frequency: float, f_min: float, f_max: float, n_mels: int, norm: str | None, mel_scale: str
 ) -> Tensor:
     """The same, with corners that are evenly spaced in mels."""
-    check_integer("n_freqs", n_freqs)
-    check_integer("n_mels", n_mels)
+    n_freqs, n_mels = check_bank(n_freqs, "n_mels", n_mels)
     _check_band(f_min, f_max)
     check_choice("mel_scale", mel_scale, ["htk", "slaney"])
     if norm is not None and norm != "slaney":
@@ -65,7 +80,7 @@ def design_mel_bank(
 
     corners = mel_to_hz(_spaced(hz_to_mel(f_min, mel_scale), hz_to_mel(f_max, mel_scale), n_mels + 2), mel_scale)
     # Rounding must not carry an end past a bin that lies on it, which would give an empty band a trace of weight.
-    corners = corners.clamp(f_min, f_max)
+    corners = corners.clamp(float(f_min), float(f_max))
     bank = triangles(_spaced(0.0, top_frequency, n_freqs), corners)
     return bank if norm is None else bank * (2 / (corners[2:] - corners[:-2]))
 
@@ -82,7 +97,7 @@ def design_frame_bank(
     """A mel bank in librosa's convention: for the true frequencies of the bins, also where ``n_fft`` is odd."""
     if sample_rate is None:
         raise ValueError("mel bands need a sample_rate, but got None")
-    check_positive("sample_rate", sample_rate)
+    check_frequency("sample_rate", sample_rate)
     top_bin, f_max = n_fft // 2, sample_rate / 2 if f_max is None else f_max
     return design_mel_bank(top_bin + 1, top_bin * sample_rate / n_fft, f_min, f_max, n_mels, norm, mel_scale)
 
@@ -106,8 +121,8 @@ def design_chroma_bank(n_fft: int, sample_rate: float, n_chroma: int) -> Tensor:
 
 def design_dct(n_mfcc: int, n_mels: int, norm: str | None, device: torch.device | None = None) -> Tensor:
     """The first ``n_mfcc`` basis vectors of the DCT-II of ``n_mels`` values, as columns; by default on the CPU."""
-    check_integer("n_mfcc", n_mfcc)
-    check_integer("n_mels", n_mels)
+    n_mfcc, n_mels = check_integer("n_mfcc", n_mfcc, 1, "bands"), check_integer("n_mels", n_mels, 1, "bands")
+    check_limit("n_mfcc times n_mels", n_mfcc * n_mels, "table")
     if norm is not None and norm != "ortho":
         raise ValueError(f"norm must be None or 'ortho', but got '{norm}'")
     place = torch.device("cpu") if device is None else device

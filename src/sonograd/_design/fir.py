@@ -7,17 +7,52 @@ import torch
 from torch import Tensor
 
 
+def _times(taps: int) -> Tensor:
+    return torch.linspace(-taps / 2, taps / 2, taps + 1, dtype=torch.float64, device="cpu")
+
+
+def _prototype(taps: int, cutoff_ratio: float | Tensor, beta: float) -> Tensor:
+    window = torch.kaiser_window(taps + 1, False, beta, dtype=torch.float64, device="cpu")
+    return 2 * cutoff_ratio * (cutoff_ratio * _times(taps)).sinc() * window
+
+
 def design_pqmf(subbands: int, taps: int, cutoff_ratio: float, beta: float) -> tuple[Tensor, Tensor]:
     """The analysis and synthesis filters ``(band, taps + 1)``: a Kaiser-windowed sinc, moved to each band's centre.
 
     The phases of neighbouring bands are a quarter turn apart, which cancels the aliases between them.
     """
-    times = torch.linspace(-taps / 2, taps / 2, taps + 1, dtype=torch.float64, device="cpu")
-    window = torch.kaiser_window(taps + 1, False, beta, dtype=torch.float64, device="cpu")
-    prototype = 2 * cutoff_ratio * (cutoff_ratio * times).sinc() * window
     bands = torch.arange(subbands, dtype=torch.float64, device="cpu")[:, None]
-    analysis = prototype * ((bands + 0.5) * (math.pi / subbands) * times + (-1) ** bands * (math.pi / 4)).cos()
+    carriers = ((bands + 0.5) * (math.pi / subbands) * _times(taps) + (-1) ** bands * (math.pi / 4)).cos()
+    analysis = _prototype(taps, cutoff_ratio, beta) * carriers
     return analysis, analysis.flip(1)
+
+
+def pqmf_error(subbands: int, taps: int, cutoff_ratio: float, beta: float) -> float:
+    """The power of a round trip's error, relative to white noise at the input.
+
+    Analysis is a matrix ``A`` and synthesis ``M A'``, so that is the mean square of a row of ``M A' A - I``. It follows
+    from ``A A'``, which holds the correlations of the filters at every ``M``-th lag.
+    """
+    filters = design_pqmf(subbands, taps, cutoff_ratio, beta)[0]
+    lagged = (filters[:, lag:] @ filters[:, : taps + 1 - lag].T for lag in range(0, taps + 1, subbands))
+    squares = [float(products.square().sum()) for products in lagged]
+    return subbands * (2 * sum(squares) - squares[0]) - 2 * float(filters.square().sum()) + 1
+
+
+def choose_pqmf_cutoff(subbands: int, taps: int, beta: float) -> float:
+    """The cutoff at which the bands add up to the flattest response.
+
+    Aliases aside, a round trip through ``M`` bands is a filter whose taps are zero except at multiples of ``2 M``.
+    There they are ``M / 2`` times the prototype's autocorrelation, up to sign, and all but the middle one are error.
+    """
+    low, high = 0.4 / subbands, 1 / subbands  # the ideal filter's is 0.5 / subbands, and a short one needs more
+    for _ in range(5):
+        cutoffs = torch.linspace(low, high, 17, dtype=torch.float64, device="cpu")
+        powers = torch.fft.rfft(_prototype(taps, cutoffs[:, None], beta), 2 * taps + 2).abs().square()
+        response = torch.fft.irfft(powers)[:, : taps + 1 : 2 * subbands] * (subbands / 2)
+        best = int(((response[:, 0] - 1).square() + 2 * response[:, 1:].square().sum(1)).argmin())
+        low, high = float(cutoffs[max(best - 1, 0)]), float(cutoffs[min(best + 1, 16)])
+    return float(f"{cutoffs[best]:.6g}")  # so that it is the same number on every machine
 
 
 #: The corners of IEC 61672's curve in Hz, and the decibels that bring 1 kHz to 0 dB.

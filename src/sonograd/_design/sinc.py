@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from sonograd._core.graphs import constant, precomputed
+from sonograd._core.limits import check_limit
 from sonograd._core.precision import widest_dtype
 
 
@@ -28,7 +29,9 @@ class Lowpass(NamedTuple):
 
 def count_width(n_in: int, n_out: int, lowpass: Lowpass) -> int:
     """How many input samples the filter reaches on each side."""
-    return constant(math.ceil(lowpass.zeros * n_in / (min(n_in, n_out) * lowpass.rolloff)))
+    width = lowpass.zeros * n_in / (min(n_in, n_out) * lowpass.rolloff)
+    check_limit("the kernel for this orig_freq, new_freq, lowpass_filter_width and rolloff", 2 * width * n_out, "table")
+    return constant(math.ceil(width))
 
 
 @precomputed

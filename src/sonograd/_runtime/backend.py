@@ -12,6 +12,7 @@ from typing import Literal
 import torch
 
 from sonograd._core.checks import check_choice
+from sonograd._runtime.building import building
 
 _BACKENDS = ["auto", "kernel", "reference"]
 _DEFAULT_BACKEND = os.environ.get("SONOGRAD_BACKEND") or "auto"
@@ -92,7 +93,8 @@ def is_loaded(operation: str, device: torch.device, dtype: torch.dtype, variant:
     key = operation, device, dtype, variant
     if key not in _failures:
         try:
-            _load(*key)
+            with building():
+                _load(*key)
         except Exception as failure:  # compilers and drivers fail in many ways, and all have the same remedy
             _failures[key] = failure
         else:

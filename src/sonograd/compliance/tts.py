@@ -90,10 +90,10 @@ class TorchSTFT(TableModule):
         super().__init__()
         if isinstance(pad_wav, str):
             window = pad_wav
-        check_framing(n_fft, hop_length, win_length)
+        n_fft, hop_length, win_length = check_framing(n_fft, hop_length, win_length)
         check_positive("spec_gain", spec_gain)
         if power is not None:
-            check_positive("power", power)
+            check_positive("power", power, "exponent")
         self.n_fft, self.hop_length, self.win_length = n_fft, hop_length, win_length
         self.pad_wav, self.normalized, self.power = bool(pad_wav) and not isinstance(pad_wav, str), normalized, power
         self.sample_rate, self.mel_fmin, self.mel_fmax, self.n_mels = sample_rate, mel_fmin, mel_fmax, n_mels

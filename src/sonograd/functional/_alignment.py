@@ -19,6 +19,8 @@ from sonograd.functional._lengths import check_blank, check_counts, check_labels
 def _lengths(log_probs: Tensor, name: str, lengths: Tensor | None, most: int) -> Tensor:
     if lengths is None:
         return log_probs.new_full([log_probs.shape[0]], most, dtype=torch.int64)
+    check_tensor(name, lengths)
+    lengths = lengths.long() if lengths.is_floating_point() else lengths  # rounded down, as in torchaudio
     check_counts("log_probs", log_probs, name, lengths)
     check_within(name, lengths, 0, most)
     return lengths.long().clamp(0, most)
@@ -60,7 +62,7 @@ def forced_align(
         raise ValueError(f"log_probs must have the shape (batch, frame, class), but got {list(log_probs.shape)}")
     check_labels("log_probs", log_probs, targets)
     length, n_classes, device = log_probs.shape[1], log_probs.shape[2], log_probs.device
-    check_blank(blank, 0, n_classes)
+    blank = check_blank(blank, 0, n_classes)
     n_frames = _lengths(log_probs, "input_lengths", input_lengths, length)
     n_labels = _lengths(log_probs, "target_lengths", target_lengths, targets.shape[1])
 

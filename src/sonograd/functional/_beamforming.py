@@ -34,7 +34,7 @@ def _check_pair(psd_s: Tensor, psd_n: Tensor) -> None:
 
 def _loaded(psd_n: Tensor, diagonal_loading: bool, diag_eps: float) -> Tensor:
     """The noise's covariance in the widest precision, with a little white noise added if asked for."""
-    check_non_negative("diag_eps", diag_eps)
+    check_non_negative("diag_eps", diag_eps, "factor")
     noise = widest(psd_n)
     if not diagonal_loading:
         return noise
@@ -45,10 +45,10 @@ def _at_reference(name: str, x: Tensor, reference_channel: int | Tensor) -> Tens
     """One channel of ``(..., freq, row, channel)``, or a mix of them."""
     n_channels = x.shape[-1]
     if not isinstance(reference_channel, Tensor):
-        check_integer("reference_channel", reference_channel, -n_channels)
-        if reference_channel >= n_channels:
-            raise ValueError(f"reference_channel must be below {n_channels}, but got {reference_channel}")
-        return x[..., reference_channel]
+        channel = check_integer("reference_channel", reference_channel, -n_channels)
+        if channel >= n_channels:
+            raise ValueError(f"reference_channel must be below {n_channels}, but got {channel}")
+        return x[..., channel]
     if reference_channel.dim() == 0 and not reference_channel.is_floating_point():
         return x[..., int(reference_channel)]
     if reference_channel.dim() == 0 or reference_channel.shape[-1] != n_channels:
@@ -87,7 +87,7 @@ def psd(specgram: Tensor, mask: Tensor | None = None, normalize: bool = True, ep
     _check_shape("mask", mask, list(bins.shape[:-2]) + [bins.shape[-1]], "specgram", specgram)
     weights = widest(mask)
     if normalize:
-        check_non_negative("eps", eps)
+        check_non_negative("eps", eps, "factor")
         total = weights.sum(-1, keepdim=True) + eps
         weights = weights / torch.where(total == 0, 1.0, total)
     return _outer_sums(bins * weights.to(bins.dtype)[..., None, :], bins)
@@ -121,7 +121,7 @@ def mvdr_weights_souden(
         torch.Size([201, 4])
     """
     _check_pair(psd_s, psd_n)
-    check_non_negative("eps", eps)
+    check_non_negative("eps", eps, "factor")
     ratio = hermitian.inverse(_loaded(psd_n, diagonal_loading, diag_eps)) @ widest(psd_s)
     weights = _at_reference("psd_s", ratio, reference_channel) / (hermitian.trace(ratio)[..., 0] + eps)
     return weights.to(widen(psd_s).dtype)
@@ -157,7 +157,7 @@ def mvdr_weights_rtf(
     check_complex("rtf", rtf)
     _check_matrices("psd_n", psd_n)
     _check_shape("psd_n", psd_n, list(rtf.shape) + [rtf.shape[-1]], "rtf", rtf)
-    check_non_negative("eps", eps)
+    check_non_negative("eps", eps, "factor")
     steering = widest(rtf)[..., None]
     whitened = hermitian.inverse(_loaded(psd_n, diagonal_loading, diag_eps)) @ steering
     weights = (whitened / ((steering.mH @ whitened).real + eps))[..., 0]
@@ -214,7 +214,7 @@ def rtf_power(
         torch.Size([201, 4])
     """
     _check_pair(psd_s, psd_n)
-    check_integer("n_iter", n_iter)
+    n_iter = check_integer("n_iter", n_iter, 1, "repeats")
     speech = widest(psd_s)
     step = speech @ hermitian.inverse(_loaded(psd_n, diagonal_loading, diag_eps))
     vector = _at_reference("psd_s", speech, reference_channel)[..., None]

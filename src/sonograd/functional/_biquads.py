@@ -9,7 +9,7 @@ import math
 import torch
 from torch import Tensor
 
-from sonograd._core.checks import check_positive, check_range, check_waveform, whole_rate
+from sonograd._core.checks import check_frequency, check_positive, check_range, check_waveform, whole_rate
 from sonograd._core.precision import scalar
 from sonograd._design import biquads
 from sonograd.functional._filters import run_section
@@ -18,7 +18,7 @@ from sonograd.functional._filters import run_section
 def _tuning(waveform: Tensor, sample_rate: int, name: str, frequency: float, Q: float) -> tuple[Tensor, Tensor]:
     """A frequency in radians per sample, and Q. The values of tensors and arrays are not looked at."""
     check_waveform("waveform", waveform)
-    check_positive("sample_rate", sample_rate)
+    check_frequency("sample_rate", sample_rate)
     angle, q = scalar(name, frequency, waveform) * (math.tau / sample_rate), scalar("Q", Q, waveform)
     if isinstance(frequency, (int, float)):
         check_range(name, frequency, 0, sample_rate / 2)
@@ -204,7 +204,7 @@ def equalizer_biquad(
         torch.Size([2, 8000])
     """
     angle, q = _tuning(waveform, sample_rate, "center_freq", center_freq, Q)
-    return run_section(waveform, biquads.design_peak(angle, q, scalar("gain", gain, waveform)), clamp)
+    return run_section(waveform, biquads.design_peak(angle, q, scalar("gain", gain, waveform, "decibels")), clamp)
 
 
 def bass_biquad(
@@ -225,7 +225,9 @@ def bass_biquad(
         torch.Size([2, 8000])
     """
     angle, q = _tuning(waveform, sample_rate, "central_freq", central_freq, Q)
-    return run_section(waveform, biquads.design_shelf(angle, q, scalar("gain", gain, waveform), treble=False), clamp)
+    return run_section(
+        waveform, biquads.design_shelf(angle, q, scalar("gain", gain, waveform, "decibels"), treble=False), clamp
+    )
 
 
 def treble_biquad(
@@ -246,7 +248,9 @@ def treble_biquad(
         torch.Size([2, 8000])
     """
     angle, q = _tuning(waveform, sample_rate, "central_freq", central_freq, Q)
-    return run_section(waveform, biquads.design_shelf(angle, q, scalar("gain", gain, waveform), treble=True), clamp)
+    return run_section(
+        waveform, biquads.design_shelf(angle, q, scalar("gain", gain, waveform, "decibels"), treble=True), clamp
+    )
 
 
 def deemph_biquad(waveform: Tensor, sample_rate: int, clamp: bool = True) -> Tensor:

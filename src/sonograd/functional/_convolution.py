@@ -4,9 +4,16 @@ import torch
 from torch import Tensor
 
 from sonograd._core import convolution
-from sonograd._core.checks import check_broadcast, check_choice, check_length, check_same_device, check_waveform
+from sonograd._core.checks import (
+    check_broadcast,
+    check_choice,
+    check_length,
+    check_same_device,
+    check_tensor,
+    check_waveform,
+)
 from sonograd._core.graphs import for_any_length, require_fixed
-from sonograd._core.precision import cast, widen
+from sonograd._core.precision import cast, widen, widest_dtype
 
 
 def check_mode(mode: str) -> None:
@@ -22,7 +29,7 @@ def convolve(x: Tensor, y: Tensor, mode: str = "full") -> Tensor:
     spoils its whole block.
 
     Args:
-        x: Real or complex samples, ``(..., n)``.
+        x: Real, complex or int64 samples, ``(..., n)``.
         y: Samples ``(..., m)``, with as many axes. The leading ones broadcast.
         mode: ``"full"`` gives all ``n + m - 1`` samples, ``"same"`` the ``n`` in the middle, and ``"valid"`` the
             ``abs(n - m) + 1`` where one signal lies wholly within the other.
@@ -36,7 +43,9 @@ def convolve(x: Tensor, y: Tensor, mode: str = "full") -> Tensor:
     """
     check_mode(mode)
     for name, signal in (("x", x), ("y", y)):
-        check_waveform(name, signal, allow_complex=True)
+        check_tensor(name, signal, 1, "(..., time)")
+        if signal.dtype != torch.int64:  # which is what a list of Python's integers gives, and no kind of PCM
+            check_waveform(name, signal, allow_complex=True)
         check_length(name, signal.shape[-1], 1)
     check_broadcast("x", list(x.shape[:-1]), "y", list(y.shape[:-1]))
     check_same_device("x", x, "y", y)
@@ -46,17 +55,19 @@ def convolve(x: Tensor, y: Tensor, mode: str = "full") -> Tensor:
     dtype = torch.promote_types(x.dtype, y.dtype)
     longer, shorter = (x, y) if n >= m else (y, x)
     require_fixed("the shorter signal of a convolution", [shorter.shape[-1]])
+    working = widest_dtype(x.device) if dtype == torch.int64 else dtype
     result = convolution.convolve(
-        widen(cast(longer, dtype)), widen(cast(shorter, dtype)), (n + m - 1 - length) // 2, length
+        widen(cast(longer, working)), widen(cast(shorter, working)), (n + m - 1 - length) // 2, length
     )
-    return cast(result, dtype).contiguous()
+    return cast(result.round() if dtype == torch.int64 else result, dtype).contiguous()
 
 
 def fftconvolve(x: Tensor, y: Tensor, mode: str = "full") -> Tensor:
-    """The same as :func:`convolve`, which takes the FFT wherever that is faster.
+    """The same as :func:`convolve`, which takes the FFT wherever that is faster, except that integers give float32.
 
     Example:
         >>> fftconvolve(torch.randn(4, 16000), torch.randn(1, 4000), "same").shape
         torch.Size([4, 16000])
     """
-    return convolve(x, y, mode)
+    result = convolve(x, y, mode)
+    return result.float() if result.dtype == torch.int64 else result

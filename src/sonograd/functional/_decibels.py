@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from sonograd._core import padded, safe
-from sonograd._core.checks import check_floating, check_non_negative, check_tensor
+from sonograd._core.checks import check_floating, check_non_negative, check_tensor, check_trainable
 from sonograd._core.precision import widen
 from sonograd.functional._lengths import item_lengths
 
@@ -47,7 +47,9 @@ def amplitude_to_DB(
         >>> amplitude_to_DB(torch.tensor([100.0, 1.0, 0.0]), 10.0, 1e-10, 0.0, top_db=60.0)
         tensor([ 20.,   0., -40.])
     """
-    check_non_negative("amin", amin)
+    check_non_negative("amin", amin, "factor")
+    check_trainable("multiplier", multiplier)
+    check_trainable("db_multiplier", db_multiplier)
     x = _real_values(x)
     lengths = item_lengths("x", x, lengths)
     floor = float(amin)
@@ -61,7 +63,9 @@ def amplitude_to_DB(
         if x.numel() > 0:
             # Padding stands at the floor by now, so it raises no peak.
             first_pooled = 1 if lengths is not None or (per_item and x.dim() > 2) else max(x.dim() - 3, 0)
-            decibels = torch.maximum(decibels, decibels.amax(list(range(first_pooled, x.dim())), keepdim=True) - top_db)
+            decibels = torch.maximum(
+                decibels, decibels.amax(list(range(first_pooled, x.dim())), keepdim=True) - float(top_db)
+            )
     return padded.keep(decibels, lengths)
 
 
@@ -80,4 +84,6 @@ def DB_to_amplitude(x: Tensor, ref: float, power: float) -> Tensor:
         >>> DB_to_amplitude(torch.tensor([0.0, 20.0]), 1.0, 0.5)
         tensor([ 1., 10.])
     """
+    check_trainable("ref", ref)
+    check_trainable("power", power, "exponent")
     return ref * torch.pow(10.0, _real_values(x) * (power / 10))

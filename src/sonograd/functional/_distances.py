@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from sonograd._core import safe
-from sonograd._core.checks import check_alike, check_same_device
-from sonograd._core.precision import widest, working_dtype
+from sonograd._core.checks import check_alike, check_same_device, check_tensor
+from sonograd._core.precision import widen, widest, working_dtype
 
 
 @torch.jit.unused
@@ -45,6 +45,11 @@ def _trace_of_root(matrix: Tensor) -> Tensor:
     return safe.power(torch.where(sizes > 1e-15 * sizes.amax(), squares, 0.0), 0.5).sum()
 
 
+def _floating(name: str, mean: Tensor) -> Tensor:
+    check_tensor(name, mean)
+    return mean if mean.is_floating_point() else widen(mean)
+
+
 def frechet_distance(mu_x: Tensor, sigma_x: Tensor, mu_y: Tensor, sigma_y: Tensor) -> Tensor:
     """Compute the squared Fréchet distance of two normal distributions, as the Fréchet audio distance needs it.
 
@@ -65,6 +70,7 @@ def frechet_distance(mu_x: Tensor, sigma_x: Tensor, mu_y: Tensor, sigma_y: Tenso
         >>> frechet_distance(torch.zeros(2), torch.eye(2), torch.ones(2), 4 * torch.eye(2))
         tensor(4.)
     """
+    mu_x, mu_y = _floating("mu_x", mu_x), _floating("mu_y", mu_y)
     check_alike("mu_x", mu_x, "mu_y", mu_y)
     check_alike("sigma_x", sigma_x, "sigma_y", sigma_y)
     check_same_device("mu_x", mu_x, "sigma_x", sigma_x)

@@ -7,7 +7,9 @@ from torch import Tensor
 
 from sonograd._core.checks import check_choice, check_finite, check_range, check_waveform
 from sonograd._core.framing import as_rows, pad
-from sonograd._core.precision import restore, restore_clipped, widen
+from sonograd._core.modes import can_read
+from sonograd._core.precision import restore, restore_clipped, scalar, widen
+from sonograd._core.tables import brought_to
 from sonograd.functional._biquads import biquad
 
 
@@ -16,7 +18,8 @@ def contrast(waveform: Tensor, enhancement_amount: float = 75.0) -> Tensor:
 
     Args:
         waveform: Samples, ``(..., time)``.
-        enhancement_amount: From 0 to 100. Even 0 bends it.
+        enhancement_amount: From 0 to 100. Even 0 bends it. Outside TorchScript it may be a tensor, which gets a
+            gradient.
 
     Returns:
         The waveform, in its own dtype.
@@ -26,9 +29,13 @@ def contrast(waveform: Tensor, enhancement_amount: float = 75.0) -> Tensor:
         tensor([0.0000, 0.7071, 1.0000])
     """
     check_waveform("waveform", waveform)
-    check_range("enhancement_amount", enhancement_amount, 0, 100)
+    if not isinstance(enhancement_amount, Tensor):
+        check_range("enhancement_amount", enhancement_amount, 0, 100)
+    elif enhancement_amount.is_cpu and can_read(enhancement_amount):
+        check_range("enhancement_amount", float(enhancement_amount.detach()), 0, 100)
     angle = widen(waveform) * (math.pi / 2)
-    return restore((angle + (4 * angle).sin() * (enhancement_amount / 750)).sin(), waveform)
+    depth = scalar("enhancement_amount", enhancement_amount, waveform).to(angle.dtype) / 750
+    return restore((angle + (4 * angle).sin() * depth).sin(), waveform)
 
 
 def dcshift(waveform: Tensor, shift: float, limiter_gain: float | None = None) -> Tensor:
@@ -54,7 +61,7 @@ def dcshift(waveform: Tensor, shift: float, limiter_gain: float | None = None) -
     if limiter_gain is not None and shift != 0:
         check_finite("limiter_gain", limiter_gain)
         side, level = 1.0 if shift > 0 else -1.0, 1 - (abs(shift) - limiter_gain)
-        shifted = shifted.masked_fill(side * samples > level, side * level)
+        shifted = shifted.masked_fill(side * samples > level, float(side * level))
     return restore(shifted, waveform)
 
 
@@ -76,7 +83,7 @@ def overdrive(waveform: Tensor, gain: float = 20.0, colour: float = 20.0) -> Ten
         torch.Size([2, 8000])
     """
     check_waveform("waveform", waveform)
-    check_finite("gain", gain)
+    check_finite("gain", gain, "decibels")
     check_finite("colour", colour)
     clean = widen(waveform)
     driven = (clean * 10.0 ** (gain / 20) + colour / 200).clamp(-1, 1)
@@ -92,7 +99,7 @@ def _draw_index(size: int) -> Tensor:
 
 def _sum_of_picks(rows: Tensor, count: int) -> Tensor:
     picks = [_draw_index(rows.shape[0]) * rows.shape[1] + _draw_index(rows.shape[1]) for _ in range(count)]
-    return rows.detach().flatten()[torch.cat(picks).to(rows.device, non_blocking=True)].sum()
+    return rows.detach().flatten()[brought_to(rows, torch.cat(picks))].sum()
 
 
 def dither(waveform: Tensor, density_function: str = "TPDF", noise_shaping: bool = False) -> Tensor:

@@ -6,10 +6,10 @@ from torch import Tensor
 from sonograd._core import padded, safe
 from sonograd._core.checks import (
     check_floating,
+    check_frequency,
     check_integer,
     check_length,
     check_pad_mode,
-    check_positive,
     check_tensor,
 )
 from sonograd._core.precision import widen
@@ -18,7 +18,13 @@ from sonograd.functional._spectrogram import spectrogram
 
 
 def spectral_centroid(
-    waveform: Tensor, sample_rate: int, pad: int, window: Tensor, n_fft: int, hop_length: int, win_length: int
+    waveform: Tensor,
+    sample_rate: int,
+    pad: int,
+    window: Tensor | None,
+    n_fft: int,
+    hop_length: int | None,
+    win_length: int | None,
 ) -> Tensor:
     """Compute the mean frequency of each frame, weighted by magnitude.
 
@@ -41,16 +47,16 @@ def spectral_centroid(
         >>> spectral_centroid(tone, 8000, 0, torch.hann_window(400), 400, 400, 400).round()
         tensor([2000., 2000., 2000.])
     """
-    check_positive("sample_rate", sample_rate)
+    check_frequency("sample_rate", sample_rate)
     weights = spectrogram(waveform, pad, window, n_fft, hop_length, win_length, 1.0, False)
-    freqs = torch.linspace(0, sample_rate // 2, weights.shape[-2], dtype=weights.dtype, device=weights.device)
+    freqs = torch.linspace(0, float(sample_rate // 2), weights.shape[-2], dtype=weights.dtype, device=weights.device)
     return safe.divide((freqs.unsqueeze(1) * weights).sum(-2), weights.sum(-2), safe.floor())
 
 
-def check_deltas(win_length: int, mode: str) -> None:
+def check_deltas(win_length: int, mode: str) -> int:
     """Check what deltas are given."""
-    check_integer("win_length", win_length, 3)
     check_pad_mode("mode", mode)
+    return check_integer("win_length", win_length, 3, "taps")
 
 
 def compute_deltas(
@@ -73,7 +79,7 @@ def compute_deltas(
         >>> compute_deltas(torch.tensor([0.0, 2.0, 4.0, 6.0]), win_length=3)
         tensor([1., 2., 2., 1.])
     """
-    check_deltas(win_length, mode)
+    win_length = check_deltas(win_length, mode)
     check_tensor("specgram", specgram, 1, "(..., time)")
     check_floating("specgram", specgram)
     length, reach = specgram.shape[-1], (win_length - 1) // 2

@@ -3,11 +3,18 @@
 import torch
 from torch import Tensor
 
-from sonograd._core.checks import check_length, check_real, check_same_device, check_tensor, check_waveform
+from sonograd._core.checks import (
+    check_broadcast,
+    check_length,
+    check_real,
+    check_same_device,
+    check_tensor,
+    check_waveform,
+)
 from sonograd._core.convolution import convolve
 from sonograd._core.framing import fit_length, pad
 from sonograd._core.graphs import require_fixed, require_short
-from sonograd._core.precision import restore, restore_clipped, scalar, widen, widest, working_dtype
+from sonograd._core.precision import cast, restore, restore_clipped, scalar, widen, widest, working_dtype
 from sonograd._ops.iir import iir
 
 
@@ -171,7 +178,8 @@ def preemphasis(waveform: Tensor, coeff: float = 0.97) -> Tensor:
 
     Args:
         waveform: Samples, ``(..., time)``.
-        coeff: Usually just below 1. Outside TorchScript it may be a tensor, which gets a gradient.
+        coeff: Usually just below 1. Outside TorchScript it may be a tensor, which gets a gradient, and may have a value
+            for each row, ``(..., 1)``.
 
     Returns:
         The filtered waveform, in its own dtype.
@@ -180,12 +188,19 @@ def preemphasis(waveform: Tensor, coeff: float = 0.97) -> Tensor:
         >>> preemphasis(torch.ones(3), 0.75)
         tensor([1.0000, 0.2500, 0.2500])
     """
-    check_waveform("waveform", waveform)
+    check_waveform("waveform", waveform, allow_complex=True)
     samples = widen(waveform)
+    if not isinstance(coeff, Tensor):  # noqa: SIM114 (TorchScript would compile both sides of an `or`)
+        factor = scalar("coeff", coeff, waveform)
+    elif coeff.numel() == 1:
+        factor = scalar("coeff", coeff, waveform)
+    elif coeff.shape[-1] == 1:
+        check_broadcast("waveform", list(waveform.shape[-coeff.dim() : -1]), "coeff", list(coeff.shape[:-1]))
+        factor = _coefficients("coeff", coeff, waveform)
+    else:
+        raise ValueError(f"coeff must be a single value, or (..., 1) for one in each row, but got {list(coeff.shape)}")
     delayed = pad(samples, 1, 0, "constant")[..., :-1]
-    return restore(
-        torch.addcmul(samples, scalar("coeff", coeff, waveform).to(samples.dtype), delayed, value=-1), waveform
-    )
+    return cast(torch.addcmul(samples, factor.to(samples.dtype), delayed, value=-1), waveform.dtype)
 
 
 def deemphasis(waveform: Tensor, coeff: float = 0.97, clamp: bool = True) -> Tensor:

@@ -16,23 +16,28 @@ from sonograd._core.checks import (
     check_window,
 )
 from sonograd._core.framing import centred, count_samples, fit_length, full_window
+from sonograd._core.limits import check_limit
 from sonograd._core.precision import restore, widen
 from sonograd._core.tables import table_for
 from sonograd._ops.griffin_lim import Iterations, griffin_lim
 from sonograd._ops.istft import inverse_gain, istft
+from sonograd.functional._spectrogram import given_window
 
 
-def check_settings(power: float, n_iter: int, momentum: float, length: int | None, grad_iterations: int | None) -> None:
-    """Check what Griffin-Lim is given besides its sizes."""
+def check_settings(
+    power: float, n_iter: int, momentum: float, length: int | None, grad_iterations: int | None
+) -> tuple[int, int | None, int | None]:
+    """Require valid settings, and return the counts among them as integers."""
     check_positive("power", power)
-    check_integer("n_iter", n_iter, 0)
+    check_limit("1 / power", 1 / power, "exponent")
     check_number("momentum", momentum)
     if momentum < 0 or momentum >= 1:
         raise ValueError(f"momentum must be at least 0 and below 1, but got {momentum}")
     if length is not None:
-        check_integer("length", length)
+        length = check_integer("length", length, 1, "samples")
     if grad_iterations is not None:
-        check_integer("grad_iterations", grad_iterations)
+        grad_iterations = check_integer("grad_iterations", grad_iterations)
+    return check_integer("n_iter", n_iter, 0, "repeats"), length, grad_iterations
 
 
 def _first_guess(magnitude: Tensor, rand_init: bool, initial_phase: Tensor | None) -> Tensor:
@@ -48,10 +53,10 @@ def _first_guess(magnitude: Tensor, rand_init: bool, initial_phase: Tensor | Non
 
 def griffinlim(
     specgram: Tensor,
-    window: Tensor,
+    window: Tensor | None,
     n_fft: int,
-    hop_length: int,
-    win_length: int,
+    hop_length: int | None,
+    win_length: int | None,
     power: float,
     n_iter: int,
     momentum: float,
@@ -95,8 +100,9 @@ def griffinlim(
         >>> waveform.shape, bool(specgram.grad.isfinite().all())
         (torch.Size([5000]), True)
     """
-    check_framing(n_fft, hop_length, win_length, invertible=True)
-    check_settings(power, n_iter, momentum, length, grad_iterations)
+    n_fft, hop_length, win_length = check_framing(n_fft, hop_length, win_length, invertible=True)
+    n_iter, length, grad_iterations = check_settings(power, n_iter, momentum, length, grad_iterations)
+    window = given_window(window, win_length, "specgram", specgram)
     check_window(window, win_length)
     check_bins("specgram", specgram, n_fft // 2 + 1, f"for n_fft={n_fft}")
     check_floating("specgram", specgram)
@@ -111,7 +117,7 @@ def griffinlim(
     check_length("specgram", specgram.shape[-1], 1 if samples > 0 else 2, "frames")
 
     levels = widen(specgram)
-    magnitude = levels.clamp_min(0) if power == 1 else safe.power(levels, 1 / power)
+    magnitude = levels.clamp_min(0) if power == 1 else safe.power(levels, float(1 / power))
     guess = _first_guess(magnitude, rand_init, initial_phase)
     window = table_for("specgram", guess, "window", window)
     full = full_window(window, n_fft)
@@ -119,7 +125,7 @@ def griffinlim(
     latest = istft(guess, full, gain, None, framing)
     state = torch.stack([latest, torch.zeros_like(latest)])
     # Frame after frame in memory, like the spectra that it meets in every iteration.
-    magnitude, pull = magnitude.transpose(-1, -2).contiguous(), momentum / (1 + momentum)
+    magnitude, pull = magnitude.transpose(-1, -2).contiguous(), float(momentum / (1 + momentum))
 
     if grad_iterations is not None and grad_iterations < n_iter:
         early, n_iter = Iterations(n_iter - grad_iterations, pull), grad_iterations

@@ -52,11 +52,12 @@ def item_lengths(
     return brought_to(x, lengths.clamp(least, x.shape[dim]))
 
 
-def check_blank(blank: int, least: int, n_classes: int) -> None:
+def check_blank(blank: int, least: int, n_classes: int) -> int:
     """Require the blank to be one of the classes."""
-    check_integer("blank", blank, least)
+    blank = check_integer("blank", blank, least)
     if blank >= n_classes:
         raise ValueError(f"blank must be below the number of classes ({n_classes}), but got {blank}")
+    return blank
 
 
 def check_labels(name: str, scores: Tensor, targets: Tensor) -> None:

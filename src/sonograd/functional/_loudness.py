@@ -5,14 +5,14 @@ import math
 import torch
 from torch import Tensor
 
-from sonograd._core.checks import check_length, check_positive, check_tensor, check_waveform
+from sonograd._core.checks import check_frequency, check_length, check_tensor, check_waveform
 from sonograd._core.precision import widen
 from sonograd.functional._biquads import highpass_biquad, treble_biquad
 
 
 def check_rate(sample_rate: int) -> None:
     """Require a rate that has room for the shelf of the K-weighting."""
-    check_positive("sample_rate", sample_rate)
+    check_frequency("sample_rate", sample_rate)
     if sample_rate <= 3000:
         raise ValueError(f"sample_rate must be above 3000, but got {sample_rate}")
 
@@ -30,8 +30,8 @@ def loudness(waveform: Tensor, sample_rate: int) -> Tensor:
     reaches the blocks that count. Unlike in torchaudio, the weighting does not clip.
 
     Args:
-        waveform: At least 400 ms of samples, ``(..., channel, time)``. There may be up to five channels, of which the
-            fourth and fifth are the surround pair.
+        waveform: At least 400 ms of samples, ``(..., channel, time)``. Of up to five channels, the fourth and fifth
+            are the surround pair. Six are 5.1 in WAV's order, where the fourth is the subwoofer and does not count.
         sample_rate: Samples per second.
 
     Returns:
@@ -45,8 +45,10 @@ def loudness(waveform: Tensor, sample_rate: int) -> Tensor:
     check_tensor("waveform", waveform, 2, "(..., channel, time)")
     check_waveform("waveform", waveform)
     check_rate(sample_rate)
-    if waveform.shape[-2] > 5:
-        raise ValueError(f"waveform must have at most 5 channels, but got {waveform.shape[-2]}")
+    if waveform.shape[-2] > 6:
+        raise ValueError(f"waveform must have at most 6 channels, but got {waveform.shape[-2]}")
+    if waveform.shape[-2] == 6:  # the standard leaves out the subwoofer
+        waveform = torch.cat([waveform[..., :3, :], waveform[..., 4:, :]], -2)
     block = int(round(0.4 * sample_rate))  # noqa: RUF046 (in TorchScript, round gives a float)
     hop = int(round(block / 4))  # noqa: RUF046
     check_length("waveform", waveform.shape[-1], block)

@@ -5,7 +5,7 @@ import warnings
 import torch
 from torch import Tensor
 
-from sonograd._core.checks import check_bins, check_floating, check_positive
+from sonograd._core.checks import check_bins, check_floating, check_frequency
 from sonograd._core.precision import matmul, widen
 from sonograd._core.tables import placed, table_for
 from sonograd._design.banks import design_dct, design_linear_bank, design_mel_bank
@@ -18,7 +18,7 @@ def design_fbanks(
     n_freqs: int, f_min: float, f_max: float, n_mels: int, sample_rate: int, norm: str | None, mel_scale: str
 ) -> Tensor:
     """The bank of :func:`melscale_fbanks`, in float64 on the CPU."""
-    check_positive("sample_rate", sample_rate)
+    check_frequency("sample_rate", sample_rate)
     bank = design_mel_bank(n_freqs, float(sample_rate // 2), f_min, f_max, n_mels, norm, mel_scale)
     if not torch.compiler.is_compiling():
         n_empty = int((bank.amax(0) == 0).sum())
@@ -66,7 +66,7 @@ def melscale_fbanks(
 
 def design_linear_fbanks(n_freqs: int, f_min: float, f_max: float, n_filter: int, sample_rate: int) -> Tensor:
     """The bank of :func:`linear_fbanks`, in float64 on the CPU."""
-    check_positive("sample_rate", sample_rate)
+    check_frequency("sample_rate", sample_rate)
     return design_linear_bank(n_freqs, float(sample_rate // 2), f_min, f_max, n_filter)
 
 

@@ -8,6 +8,7 @@ from torch import Tensor
 from sonograd._core.checks import (
     check_choice,
     check_finite,
+    check_frequency,
     check_non_negative,
     check_positive,
     check_range,
@@ -16,6 +17,7 @@ from sonograd._core.checks import (
 )
 from sonograd._core.framing import as_rows, pad
 from sonograd._core.graphs import require_fixed, require_short
+from sonograd._core.limits import check_limit
 from sonograd._core.precision import restore_clipped, widen, widest_dtype
 from sonograd._ops.delay_line import delay_line
 
@@ -72,7 +74,7 @@ def flanger(
     """
     check_tensor("waveform", waveform, 2, "(..., channel, time)")
     check_waveform("waveform", waveform)
-    check_positive("sample_rate", sample_rate)
+    check_frequency("sample_rate", sample_rate)
     for name, amount in (("delay", delay), ("depth", depth), ("width", width)):
         check_finite(name, amount)
         check_non_negative(name, amount)
@@ -86,6 +88,8 @@ def flanger(
     if n_channels > 4:
         raise ValueError(f"waveform must have at most 4 channels, but got {n_channels}")
 
+    check_limit("delay plus depth, in samples,", (delay + depth) / 1000 * sample_rate, "frame")
+    check_limit("sample_rate / speed", sample_rate / speed, "factor")
     period = int(sample_rate / speed)
     shortest, longest = int(delay / 1000 * sample_rate + 0.5), int((delay / 1000 + depth / 1000) * sample_rate + 0.5)
     leads = (torch.arange(n_channels, dtype=widest_dtype(device), device=device) * period * (phase / 100) + 0.5).long()
@@ -133,13 +137,15 @@ def phaser(
         torch.Size([2, 8000])
     """
     check_waveform("waveform", waveform)
-    check_positive("sample_rate", sample_rate)
+    check_frequency("sample_rate", sample_rate)
     check_finite("gain_in", gain_in)
     check_finite("gain_out", gain_out)
     check_positive("delay_ms", delay_ms)
     check_range("decay", decay, -1, 1)
     check_positive("mod_speed", mod_speed)
     check_range("mod_speed", mod_speed, 0, sample_rate)
+    check_limit("delay_ms, in samples,", delay_ms / 1000 * sample_rate, "frame")
+    check_limit("sample_rate / mod_speed", sample_rate / mod_speed, "factor")
     period, longest = int(sample_rate / mod_speed + 0.5), int(delay_ms * 0.001 * sample_rate + 0.5)
     if longest < 1:
         raise ValueError(f"delay_ms must be at least half a sample ({500 / sample_rate}), but got {delay_ms}")
@@ -149,6 +155,6 @@ def phaser(
     lags = longest - (_sweep(steps, period, sinusoidal) * (longest - 1) + 1 + 0.5).long()
     dry = as_rows(widen(waveform))[:, None]
     require_fixed("a delay line", [dry.shape[-1]])
-    echoes = delay_line(dry, lags, torch.ones_like(lags, dtype=dry.dtype)[None], decay, longest)
-    wet = dry + decay * pad(echoes, 1, 0, "constant")[..., :-1]
+    echoes = delay_line(dry, lags, torch.ones_like(lags, dtype=dry.dtype)[None], float(decay), longest)
+    wet = dry + float(decay) * pad(echoes, 1, 0, "constant")[..., :-1]
     return restore_clipped(gain_in * gain_out * wet.view_as(waveform), waveform)

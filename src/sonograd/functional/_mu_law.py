@@ -10,9 +10,9 @@ from sonograd._core.checks import check_floating, check_integer, check_tensor, c
 from sonograd._core.precision import restore, widen
 
 
-def check_channels(quantization_channels: int) -> None:
+def check_channels(quantization_channels: int) -> int:
     """Require at least two codes."""
-    check_integer("quantization_channels", quantization_channels, 2)
+    return check_integer("quantization_channels", quantization_channels, 2, "factor")
 
 
 def mu_law_encoding(x: Tensor, quantization_channels: int, straight_through: bool = False) -> Tensor:
@@ -32,8 +32,7 @@ def mu_law_encoding(x: Tensor, quantization_channels: int, straight_through: boo
         >>> mu_law_encoding(torch.tensor([-1.0, 0.0, 0.5, 1.2]), 256)
         tensor([  0, 128, 239, 255])
     """
-    check_channels(quantization_channels)
-    mu = quantization_channels - 1
+    mu = check_channels(quantization_channels) - 1
     check_tensor("x", x)
     check_waveform("x", torch.atleast_1d(x))
     samples = widen(x if straight_through else x.detach().nan_to_num()).clamp(-1, 1)
@@ -58,8 +57,7 @@ def mu_law_decoding(x_mu: Tensor, quantization_channels: int) -> Tensor:
         >>> mu_law_decoding(torch.tensor([0, 239, 255]), 256)
         tensor([-1.0000,  0.4967,  1.0000])
     """
-    check_channels(quantization_channels)
-    mu = quantization_channels - 1
+    mu = check_channels(quantization_channels) - 1
     check_tensor("x_mu", x_mu)
     codes = widen(x_mu)
     check_floating("x_mu", codes)

@@ -9,16 +9,19 @@ import torch
 from torch import Tensor
 
 from sonograd._core import padded, safe
-from sonograd._core.checks import check_floating, check_integer, check_tensor
+from sonograd._core.checks import check_count, check_floating, check_integer, check_number, check_tensor
 from sonograd._core.padded import take
 from sonograd._core.precision import widest_dtype, working_dtype
 from sonograd.functional._lengths import item_lengths
 
 
-def check_settings(cmn_window: int, min_cmn_window: int) -> None:
+def check_settings(cmn_window: int, min_cmn_window: int) -> tuple[int, int]:
     """Check the sizes of the window."""
-    check_integer("cmn_window", cmn_window)
-    check_integer("min_cmn_window", min_cmn_window, 0)
+    check_number("cmn_window", cmn_window)
+    check_number("min_cmn_window", min_cmn_window)
+    endless = 2147483647  # longer than any clip, and yet a step that index arithmetic can take
+    size, least = min(cmn_window, endless), min(min_cmn_window, endless)
+    return check_integer("cmn_window", size), check_count("min_cmn_window", least, "samples")
 
 
 def _windows(frames: Tensor, n_frames: Tensor, size: int, least: int, center: bool) -> tuple[Tensor, Tensor]:
@@ -77,7 +80,8 @@ def sliding_window_cmn(
 
     Args:
         specgram: Features, ``(..., time, freq)``. Unlike elsewhere, time is not last.
-        cmn_window: A window holds a frame and this many before it or, if centred, this many in all.
+        cmn_window: A window holds a frame and this many before it or, if centred, this many in all. It may be
+            infinite.
         min_cmn_window: Unless centred, a window at the start of the clip looks ahead as far as this frame.
         center: Centre each window on its frame, as far as the clip allows.
         norm_vars: Also divide by the window's standard deviation.
@@ -92,7 +96,7 @@ def sliding_window_cmn(
                 [ 0.],
                 [ 2.]])
     """
-    check_settings(cmn_window, min_cmn_window)
+    cmn_window, min_cmn_window = check_settings(cmn_window, min_cmn_window)
     check_tensor("specgram", specgram, 2, "(..., time, freq)")
     check_floating("specgram", specgram)
     n_frames, dtype = specgram.shape[-2], working_dtype(specgram.dtype)

@@ -1,11 +1,22 @@
 """Changes of speed and of pitch."""
 
+import math
+
 import torch
 from torch import Tensor
 
-from sonograd._core.checks import check_finite, check_framing, check_positive, check_real, check_tensor, check_waveform
+from sonograd._core.checks import (
+    check_finite,
+    check_framing,
+    check_frequency,
+    check_positive,
+    check_real,
+    check_tensor,
+    check_waveform,
+)
 from sonograd._core.framing import fit_length
 from sonograd._core.graphs import for_any_length
+from sonograd._core.limits import check_limit
 from sonograd._core.precision import restore, widen, widest
 from sonograd.functional._resample import reduce_rates, resample, resampled_lengths
 from sonograd.functional._spectrogram import inverse_spectrogram, spectrogram
@@ -14,10 +25,12 @@ from sonograd.functional._stretch import stretch
 
 def speed_rates(orig_freq: int, factor: float) -> tuple[int, int]:
     """The two rates, in lowest terms, between which resampling changes the speed by ``factor``."""
-    check_positive("orig_freq", orig_freq)
+    check_frequency("orig_freq", orig_freq)
     check_positive("factor", factor)
     if factor * orig_freq < 1:
         raise ValueError(f"factor must be at least 1 / orig_freq ({1 / orig_freq}), but got {factor}")
+    check_limit("1 / factor", 1 / factor, "stretch")
+    check_limit("factor times orig_freq", factor * orig_freq, "frequency")
     return reduce_rates(int(factor * orig_freq), int(orig_freq))
 
 
@@ -60,13 +73,17 @@ def speed(
 
 def shift_rates(sample_rate: int, n_steps: int, bins_per_octave: int) -> tuple[float, int]:
     """The tempo at which to play a clip, and the sample rate at which it then has its former duration."""
-    check_positive("sample_rate", sample_rate)
+    check_frequency("sample_rate", sample_rate)
     check_finite("n_steps", n_steps)
     check_positive("bins_per_octave", bins_per_octave)
+    check_limit("n_steps / bins_per_octave", n_steps / bins_per_octave, "octaves")
     tempo: float = 2.0 ** (-float(n_steps) / float(bins_per_octave))
     if sample_rate / tempo < 1:
         raise ValueError(f"n_steps must leave a sample rate of at least 1 Hz, but got {n_steps}")
-    return tempo, int(sample_rate / tempo)
+    stretched_rate = int(sample_rate / tempo)
+    term = max(stretched_rate, int(sample_rate)) // math.gcd(stretched_rate, int(sample_rate))
+    check_limit("the ratio of rates for this sample_rate and n_steps, in lowest terms,", term, "ratio")
+    return tempo, stretched_rate
 
 
 @for_any_length
@@ -112,9 +129,7 @@ def pitch_shift(
     """
     check_waveform("waveform", waveform)
     tempo, stretched_rate = shift_rates(sample_rate, n_steps, bins_per_octave)
-    size = n_fft if win_length is None else win_length
-    hop = n_fft // 4 if hop_length is None else hop_length
-    check_framing(n_fft, hop, size, invertible=True)
+    n_fft, hop, size = check_framing(n_fft, hop_length, win_length, invertible=True)
     samples = widen(waveform)
     if window is None:
         window = torch.hann_window(size, dtype=samples.dtype, device=samples.device)

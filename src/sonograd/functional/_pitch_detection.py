@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from sonograd._core import safe
-from sonograd._core.checks import check_integer, check_length, check_positive, check_waveform
+from sonograd._core.checks import check_frequency, check_integer, check_length, check_positive, check_waveform
 from sonograd._core.framing import fit_length, pad
+from sonograd._core.limits import check_limit
 from sonograd._core.precision import widen
 
 
@@ -65,11 +66,13 @@ def detect_pitch_frequency(
         tensor([200.])
     """
     check_waveform("waveform", waveform)
-    check_positive("sample_rate", sample_rate)
+    check_frequency("sample_rate", sample_rate)
     check_positive("frame_time", frame_time)
-    check_integer("win_length", win_length)
+    win_length = check_integer("win_length", win_length, 1, "taps")
     check_positive("freq_low", freq_low)
-    check_positive("freq_high", freq_high)
+    check_frequency("freq_high", freq_high)
+    check_limit("sample_rate / freq_low", sample_rate / freq_low, "taps")
+    check_limit("sample_rate / freq_high", sample_rate / freq_high, "taps")
     shortest, longest = math.ceil(sample_rate / freq_high) + 1, math.ceil(sample_rate / freq_low)
     if shortest > longest:
         raise ValueError(f"freq_low and freq_high must leave a range of periods, but got {freq_low} and {freq_high}")

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from sonograd._core import padded
-from sonograd._core.checks import check_choice, check_positive, check_waveform, whole_rate
+from sonograd._core.checks import check_choice, check_finite, check_positive, check_waveform, whole_rate
 from sonograd._core.framing import as_rows, pad, take
 from sonograd._core.graphs import checked_once
+from sonograd._core.limits import check_limit
 from sonograd._core.precision import restore, widen
 from sonograd._core.tables import table_for
 from sonograd._design.sinc import Lowpass, design_sinc
@@ -22,17 +23,20 @@ def reduce_rates(orig_freq: int, new_freq: int) -> tuple[int, int]:
     """The ratio of the rates in lowest terms."""
     n_in, n_out = whole_rate("orig_freq", orig_freq), whole_rate("new_freq", new_freq)
     common = math.gcd(n_in, n_out)
+    check_limit("orig_freq, divided by its greatest common factor with new_freq,", n_in // common, "ratio")
+    check_limit("new_freq, divided by its greatest common factor with orig_freq,", n_out // common, "ratio")
+    check_limit("new_freq / orig_freq", n_out / n_in, "stretch")
     return n_in // common, n_out // common
 
 
 def choose_lowpass(zeros: int, rolloff: float, method: str, beta: float | None, quality: str | None) -> Lowpass:
     """The filter that these arguments ask for."""
-    check_positive("lowpass_filter_width", zeros)
+    check_positive("lowpass_filter_width", zeros, "taps")
     check_positive("rolloff", rolloff)
-    former_names = {"sinc_interpolation": "sinc_interp_hann", "kaiser_window": "sinc_interp_kaiser"}
-    if method in former_names:
-        warnings.warn(f"resampling_method '{method}' is now called '{former_names[method]}'", stacklevel=3)
-        method = former_names[method]
+    if method in ("sinc_interpolation", "kaiser_window"):
+        # The first once named the Hann window, but gives Kaiser's in torchaudio, and models were trained with that.
+        warnings.warn(f"resampling_method '{method}' is an old name, and gives 'sinc_interp_kaiser'", stacklevel=3)
+        method = "sinc_interp_kaiser"
     check_choice("resampling_method", method, ["sinc_interp_hann", "sinc_interp_kaiser"])
 
     if quality is not None:
@@ -43,8 +47,10 @@ def choose_lowpass(zeros: int, rolloff: float, method: str, beta: float | None, 
         # Kaiser's formulas for 113 dB, over a transition from 0.9 to 1 times the lower Nyquist frequency.
         return Lowpass(72.0, 0.95, 11.5)
     if method == "sinc_interp_hann":
-        return Lowpass(float(zeros), rolloff, None)
-    return Lowpass(float(zeros), rolloff, 14.769656459379492 if beta is None else beta)
+        return Lowpass(float(zeros), float(rolloff), None)
+    shape = 14.769656459379492 if beta is None else beta
+    check_finite("beta", shape, "beta")
+    return Lowpass(float(zeros), float(rolloff), float(shape))
 
 
 def resampled_lengths(lengths: Tensor, n_in: int, n_out: int) -> Tensor:
@@ -106,8 +112,8 @@ def resample(
 ) -> Tensor:
     """Change the sample rate by band-limited interpolation. Samples outside the clip count as zero.
 
-    Memory grows linearly with the rates, so they need have no common factor, and with the length of the filter, which
-    ``quality="high"`` makes twelve times as long. The kernel is designed on each call;
+    Memory grows linearly with the rates, so up to 2 MHz they need have no common factor, and with the length of the
+    filter, which ``quality="high"`` makes twelve times as long. The kernel is designed on each call;
     :class:`sonograd.transforms.Resample` keeps it.
 
     Args:

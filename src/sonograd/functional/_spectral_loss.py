@@ -15,6 +15,7 @@ from torch import Tensor
 from sonograd._core import padded, safe
 from sonograd._core.checks import check_framing, check_window
 from sonograd._core.framing import Framing, count_frames
+from sonograd._core.graphs import replaced
 from sonograd._ops.bands import Level, bands, no_cleaning
 from sonograd._ops.stft import stft
 from sonograd._ops.stft_loss import (
@@ -68,7 +69,7 @@ class Objective(NamedTuple):
     def matches(self, other: "Objective") -> bool:
         """Whether both are the same. Two weights that are learned apart are not, whatever their values."""
         pairs = zip(self.weights, other.weights, strict=True)
-        return self[1:] == other[1:] and all(
+        return [*self][1:] == [*other][1:] and all(
             a is b if isinstance(a, Tensor) or isinstance(b, Tensor) else a == b for a, b in pairs
         )
 
@@ -105,7 +106,7 @@ def resolve(
 
 def find_levels(signal: Tensor, resolution: Resolution, lengths: Tensor | None = None) -> Tensor:
     """What a resolution makes of ``(..., time)``, as ``(..., bin, frame)``."""
-    window, bank, framing, level = resolution[:4]
+    window, bank, framing, level = resolution.window, resolution.bank, resolution.framing, resolution.level
     return bands(signal, window, bank, lengths, framing, level, no_cleaning()).transpose(-1, -2)
 
 
@@ -126,21 +127,23 @@ def are_numbers(weights: Sequence[float]) -> bool:
 
 def weighted(resolution: Resolution, w_log: float, w_lin: float) -> Resolution:
     """The resolution with these weights on its two distances."""
-    return resolution._replace(distances=resolution.distances._replace(w_log=float(w_log), w_lin=float(w_lin)))
+    return replaced(resolution, distances=replaced(resolution.distances, w_log=float(w_log), w_lin=float(w_lin)))
 
 
 def row_terms(
     signals: Signals, resolutions: list[Resolution], w_sc: float = 0.0, sc_floor: float = 0.0, group: int = 1
 ) -> Tensor:
     """The three terms ``(resolution, row, 3)``, under the resolutions' own weights."""
-    return stft_loss(*signals[:3], resolutions, Pooling(float(w_sc), float(sc_floor), group, False))
+    pooling = Pooling(float(w_sc), float(sc_floor), group, False)
+    return stft_loss(signals.estimate, signals.target, signals.lengths, resolutions, pooling)
 
 
 def total(
     signals: Signals, resolutions: list[Resolution], w_sc: float = 0.0, sc_floor: float = 0.0, group: int = 1
 ) -> Tensor:
     """The sum of those, averaged over the rows."""
-    return stft_loss(*signals[:3], resolutions, Pooling(float(w_sc), float(sc_floor), group, True))
+    pooling = Pooling(float(w_sc), float(sc_floor), group, True)
+    return stft_loss(signals.estimate, signals.target, signals.lengths, resolutions, pooling)
 
 
 def _group(signals: Signals, objective: Objective) -> int:
@@ -148,7 +151,7 @@ def _group(signals: Signals, objective: Objective) -> int:
 
 
 def _phase_error(signals: Signals, resolution: Resolution, wrap: bool) -> Tensor:
-    x, y = (find_phases(each, resolution, signals.lengths) for each in signals[:2])
+    x, y = (find_phases(each, resolution, signals.lengths) for each in (signals.estimate, signals.target))
     error = (x - y + math.pi) % math.tau - math.pi if wrap else x - y
     return map_means(error.square(), resolution, signals.lengths)
 
@@ -159,9 +162,8 @@ def _of_rows(signals: Signals, resolutions: list[Resolution], objective: Objecti
     weights = zip(TERMS, objective.weights, strict=True)
     names = [name for name, weight in weights if isinstance(weight, Tensor) or weight] or ["sc"]
     resolutions = [weighted(each, "log_mag" in names, "lin_mag" in names) for each in resolutions]
-    terms = dict(
-        zip(TERMS, row_terms(signals, resolutions, "sc" in names, objective.sc_floor, group).unbind(-1), strict=False)
-    )
+    sc, logs, lins = row_terms(signals, resolutions, "sc" in names, objective.sc_floor, group).unbind(-1)
+    terms = {"sc": sc, "log_mag": logs, "lin_mag": lins}
     if "phs" in names:
         terms["phs"] = torch.stack([_phase_error(signals, each, objective.wrap_phase) for each in resolutions])
     return {name: terms[name] for name in names}
@@ -175,7 +177,8 @@ def _count_levels(signals: Signals, resolution: Resolution) -> Tensor | int:
 
 def _maps(signals: Signals, resolution: Resolution, objective: Objective) -> Terms:
     """The distances ``(1, row, bin, frame)``, and the other terms in shapes that broadcast to that."""
-    group, (x, y) = _group(signals, objective), (each.mT for each in levels(*signals[:3], resolution))
+    group = _group(signals, objective)
+    x, y = (each.mT for each in levels(signals.estimate, signals.target, signals.lengths, resolution))
     terms = _of_rows(signals, [resolution], objective, group)
     for name, term in terms.items():
         if name == "log_mag":

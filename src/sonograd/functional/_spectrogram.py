@@ -11,18 +11,20 @@ from sonograd._core import dft, padded, safe
 from sonograd._core.checks import (
     check_bins,
     check_choice,
+    check_count,
     check_framing,
     check_integer,
     check_length,
     check_pad_mode,
     check_positive,
     check_spectrogram,
+    check_tensor,
     check_waveform,
     check_window,
 )
 from sonograd._core.framing import Framing, choose_framing, count_each_samples, count_samples, full_window, least_length
 from sonograd._core.graphs import checked_once
-from sonograd._core.precision import restore, widen
+from sonograd._core.precision import restore, widen, working_dtype
 from sonograd._core.tables import table_for
 from sonograd._ops.bands import Level, bands, no_cleaning
 from sonograd._ops.istft import inverse_gain, istft
@@ -42,11 +44,22 @@ class Settings(NamedTuple):
     onesided: bool
 
 
+def choose_normalization(normalized: bool | str) -> str:
+    """``"window"``, ``"frame_length"``, or empty for none."""
+    if isinstance(normalized, str):
+        check_choice("normalized", normalized, ["window", "frame_length"])
+        return normalized
+    elif isinstance(normalized, bool):  # noqa: RET505 (TorchScript narrows the type only so)
+        return "window" if normalized else ""
+    else:
+        raise TypeError(f"normalized must be a bool, 'window' or 'frame_length', but got {normalized}")
+
+
 @checked_once
 def check_settings(
     n_fft: int,
-    hop_length: int,
-    win_length: int,
+    hop_length: int | None,
+    win_length: int | None,
     pad: int,
     power: float | None,
     normalized: bool | str,
@@ -57,21 +70,18 @@ def check_settings(
     is_inverse: bool,
 ) -> Settings:
     """The record of a spectrogram's arguments."""
-    check_framing(n_fft, hop_length, win_length, is_inverse)
-    check_integer("pad", pad, 0)
+    n_fft, hop, size = check_framing(n_fft, hop_length, win_length, is_inverse)
+    zeros = check_integer("pad", pad, 0, "frame") if is_inverse else check_count("pad", pad, "frame")
     if power is not None:
-        check_positive("power", power)
-    if isinstance(normalized, str):
-        check_choice("normalized", normalized, ["window", "frame_length"])
-        normalization = normalized
-    elif isinstance(normalized, bool):
-        normalization = "window" if normalized else ""
-    else:
-        raise TypeError(f"normalized must be a bool, 'window' or 'frame_length', but got {normalized}")
+        check_positive("power", power, "exponent")
+        power = float(power)
+    normalization = choose_normalization(normalized)
     if not is_inverse and (center or padding is not None):
         check_pad_mode("pad_mode", pad_mode)
-    framing = choose_framing(n_fft, hop_length, center, "constant" if is_inverse else pad_mode, padding)
-    return Settings(framing, win_length, pad, power, normalization, onesided)
+    framing = choose_framing(n_fft, hop, center, "constant" if is_inverse else pad_mode, padding)
+    if is_inverse and padding is not None and padding != "center":  # a hop for each frame, also if the rest is odd
+        framing = Framing(n_fft, hop, framing.left, n_fft - hop - framing.left, "constant", framing.fill)
+    return Settings(framing, size, zeros, power, normalization, onesided is None or onesided)
 
 
 def warn_if_given(name: str, value: bool | None) -> None:
@@ -80,10 +90,19 @@ def warn_if_given(name: str, value: bool | None) -> None:
         warnings.warn(f"{name} has no effect, and can be left out", stacklevel=3)
 
 
-def _normalizer(window: Tensor, settings: Settings) -> Tensor:
+def given_window(window: Tensor | None, win_length: int, name: str, x: Tensor) -> Tensor:
+    """The window that a function was passed for ``x``. As in ``torch.stft``, ``None`` is a rectangle."""
+    check_tensor(name, x)
+    if window is None:
+        return torch.ones(win_length, dtype=working_dtype(x.dtype), device=x.device)
+    check_tensor("window", window)
+    return window if window.is_floating_point() or window.is_complex() else window.to(working_dtype(x.dtype))
+
+
+def normalizer(window: Tensor, normalization: str, n_fft: int) -> Tensor:
     """What a normalised transform is divided by."""
-    if settings.normalization == "frame_length":
-        return window.new_full([], math.sqrt(settings.framing.size))
+    if normalization == "frame_length":
+        return window.new_full([], math.sqrt(n_fft))
     return safe.power(window.square().sum(), 0.5).clamp_min(safe.floor())
 
 
@@ -97,7 +116,7 @@ def prepare(
     lengths = item_lengths("waveform", waveform, lengths)
     window, signal = table_for("waveform", waveform, "window", window), widen(waveform)
     if settings.normalization != "":
-        window = window / _normalizer(window, settings)
+        window = window / normalizer(window, settings.normalization, settings.framing.size)
     if settings.pad > 0:
         signal = padded.pad(signal, settings.pad, settings.pad, "constant", lengths)
         if lengths is not None:
@@ -144,23 +163,23 @@ def synthesise(
         if lengths is not None:
             gain = padded.keep(gain, count_each_samples(lengths, framing))
     else:
-        check_integer("length", length, 0)
+        length = check_integer("length", length, 0, "samples")
         framing = Framing(n_fft, framing.hop, framing.left + settings.pad, framing.right, "constant", 0)
         gain = inverse_gain(window, grid.shape[-1], lengths, framing, length)
     if lengths is not None:
         gain = gain.view([gain.shape[0]] + [1] * (grid.dim() - 3) + [gain.shape[1]])
     if settings.normalization != "":
-        gain = gain * _normalizer(window, settings)
+        gain = gain * normalizer(window, settings.normalization, settings.framing.size)
     return restore(istft(spectra, window, gain, lengths, framing), spectrogram)
 
 
 def spectrogram(
     waveform: Tensor,
     pad: int,
-    window: Tensor,
+    window: Tensor | None,
     n_fft: int,
-    hop_length: int,
-    win_length: int,
+    hop_length: int | None,
+    win_length: int | None,
     power: float | None,
     normalized: bool | str,
     center: bool = True,
@@ -178,10 +197,10 @@ def spectrogram(
     Args:
         waveform: Samples, ``(..., time)``. They may be complex if ``onesided`` is false.
         pad: Zeros to add at each end, before any centring.
-        window: The window, ``(win_length,)``, on the waveform's device.
+        window: The window, ``(win_length,)``, on the waveform's device, or ``None`` for a rectangular one.
         n_fft: Samples in a frame.
-        hop_length: Samples from one frame to the next.
-        win_length: Samples in the window, which stands in the middle of the frame.
+        hop_length: Samples from one frame to the next; ``None`` is ``n_fft // 4``.
+        win_length: Samples in the window, which stands in the middle of the frame; ``None`` is ``n_fft``.
         power: The exponent of the magnitude, above zero, or ``None`` for the complex transform.
         normalized: ``True`` or ``"window"`` divides the transform by the window's Euclidean norm, and
             ``"frame_length"`` by ``sqrt(n_fft)``.
@@ -205,17 +224,17 @@ def spectrogram(
     settings = check_settings(
         n_fft, hop_length, win_length, pad, power, normalized, center, pad_mode, onesided, padding, False
     )
-    return analyse(waveform, window, settings, lengths)
+    return analyse(waveform, given_window(window, settings.win_length, "waveform", waveform), settings, lengths)
 
 
 def inverse_spectrogram(
     spectrogram: Tensor,
     length: int | None,
     pad: int,
-    window: Tensor,
+    window: Tensor | None,
     n_fft: int,
-    hop_length: int,
-    win_length: int,
+    hop_length: int | None,
+    win_length: int | None,
     normalized: bool | str,
     center: bool = True,
     pad_mode: str = "reflect",
@@ -257,4 +276,6 @@ def inverse_spectrogram(
     settings = check_settings(
         n_fft, hop_length, win_length, pad, None, normalized, center, pad_mode, onesided, padding, True
     )
-    return synthesise(spectrogram, window, settings, length, lengths)
+    return synthesise(
+        spectrogram, given_window(window, settings.win_length, "spectrogram", spectrogram), settings, length, lengths
+    )

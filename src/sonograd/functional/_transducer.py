@@ -61,7 +61,7 @@ def rnnt_loss(
         raise ValueError(f"targets must have one label less than logits ({n_labels}), but got {targets.shape[1]}")
     check_counts("logits", logits, "logit_lengths", logit_lengths)
     check_counts("logits", logits, "target_lengths", target_lengths)
-    check_blank(blank, -n_classes, n_classes)
+    blank = check_blank(blank, -n_classes, n_classes)
 
     labels = targets.long() * (torch.arange(n_labels, device=targets.device) < target_lengths[:, None])
     if logits.is_cpu:
@@ -75,7 +75,7 @@ def rnnt_loss(
     lengths = logit_lengths[:, None, None].clone(), target_lengths[:, None, None].clone()
     require_short("rnnt_loss", n_frames + n_labels + 1, 256, "frames and labels together")
     require_fixed("rnnt_loss", [n_frames, n_labels])
-    costs = transducer(logits, Lattice(classes, lengths[0], lengths[1], fused_log_softmax, float(clamp)))
+    costs = transducer(logits, Lattice(classes, lengths[0], lengths[1], fused_log_softmax, min(float(clamp), 1e30)))
     costs = costs.masked_fill(is_wrong, float("nan"))
     if reduction == "none":
         return costs

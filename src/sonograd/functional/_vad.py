@@ -6,10 +6,18 @@ import warnings
 import torch
 from torch import Tensor
 
-from sonograd._core.checks import check_non_negative, check_number, check_positive, check_waveform
+from sonograd._core.checks import (
+    check_finite,
+    check_frequency,
+    check_non_negative,
+    check_number,
+    check_positive,
+    check_waveform,
+)
 from sonograd._core.convolution import linear_recurrence
 from sonograd._core.framing import as_rows, fit_length
 from sonograd._core.graphs import refuse_export
+from sonograd._core.limits import check_limit
 from sonograd._core.precision import widen
 from sonograd.functional._voicing import Meter, measure
 
@@ -126,16 +134,20 @@ def vad(
         warnings.warn(f"vad cuts all of the waveform {list(waveform.shape)} at one place, as channels", stacklevel=2)
     if not bool(waveform.isfinite().all()):
         raise ValueError("waveform must be finite, since its values decide the cut, but holds NaN or infinity")
-    check_positive("sample_rate", sample_rate)
+    check_frequency("sample_rate", sample_rate)
     check_number("trigger_level", trigger_level)
     check_positive("search_time", search_time)
-    check_non_negative("allowed_gap", allowed_gap)
-    check_non_negative("pre_trigger_time", pre_trigger_time)
-    check_non_negative("boot_time", boot_time)
-    check_non_negative("noise_reduction_amount", noise_reduction_amount)
-    check_positive("measure_freq", measure_freq)
+    check_non_negative("allowed_gap", allowed_gap, "factor")
+    check_non_negative("pre_trigger_time", pre_trigger_time, "factor")
+    check_non_negative("boot_time", boot_time, "factor")
+    check_non_negative("noise_reduction_amount", noise_reduction_amount, "factor")
+    check_frequency("measure_freq", measure_freq)
     duration = 2 / measure_freq if measure_duration is None else measure_duration
     check_positive("measure_duration", duration)
+    check_limit("measure_duration, in samples,", duration * sample_rate, "frame")
+    check_limit("search_time times measure_freq", search_time * measure_freq, "frame")
+    check_finite("hp_filter_freq", hp_filter_freq, "frequency")
+    check_finite("lp_filter_freq", lp_filter_freq, "frequency")
     check_positive("hp_lifter_freq", hp_lifter_freq)
     check_positive("lp_lifter_freq", lp_lifter_freq)
 

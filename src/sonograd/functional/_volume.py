@@ -18,8 +18,9 @@ from sonograd._core.checks import (
     check_tensor,
     check_waveform,
 )
+from sonograd._core.limits import check_limit
 from sonograd._core.modes import can_read
-from sonograd._core.precision import cast, restore, widen, widest
+from sonograd._core.precision import cast, widen, widest, working_dtype
 
 
 def check_gain(name: str, gain: float, gain_type: str) -> None:
@@ -28,7 +29,9 @@ def check_gain(name: str, gain: float, gain_type: str) -> None:
     if not isinstance(gain, Tensor):
         check_number(name, gain)
         if gain_type != "db":
-            check_non_negative(name, gain)
+            check_non_negative(name, gain, "factor")
+        elif gain > 0:  # less only tends to silence
+            check_limit(name, gain, "decibels")
 
 
 def amplify(waveform: Tensor, gain: float, gain_type: str, clamp: bool) -> Tensor:
@@ -58,11 +61,10 @@ def gain(waveform: Tensor, gain_db: float = 1.0) -> Tensor:
     return amplify(waveform, gain_db, "db", clamp=False)
 
 
-def check_fade(fade_in_len: int, fade_out_len: int, fade_shape: str) -> None:
+def check_fade(fade_in_len: int, fade_out_len: int, fade_shape: str) -> tuple[int, int]:
     """Check what a fade is given."""
-    check_integer("fade_in_len", fade_in_len, 0)
-    check_integer("fade_out_len", fade_out_len, 0)
     check_choice("fade_shape", fade_shape, ["linear", "exponential", "logarithmic", "quarter_sine", "half_sine"])
+    return check_integer("fade_in_len", fade_in_len, 0), check_integer("fade_out_len", fade_out_len, 0)
 
 
 def _curve(progress: Tensor, shape: str) -> Tensor:
@@ -80,15 +82,16 @@ def _curve(progress: Tensor, shape: str) -> Tensor:
 
 def fade(waveform: Tensor, fade_in_len: int, fade_out_len: int, fade_shape: str) -> Tensor:
     """Fade the start of a clip in and its end out."""
-    check_fade(fade_in_len, fade_out_len, fade_shape)
-    check_waveform("waveform", waveform)
+    fade_in_len, fade_out_len = check_fade(fade_in_len, fade_out_len, fade_shape)
+    check_waveform("waveform", waveform, allow_complex=True)
     length, samples = waveform.shape[-1], widen(waveform)
     check_length("waveform", length, max(fade_in_len, fade_out_len))
-    rising = _curve(torch.linspace(0, 1, fade_in_len, dtype=samples.dtype, device=samples.device), fade_shape)
-    falling = _curve(torch.linspace(1, 0, fade_out_len, dtype=samples.dtype, device=samples.device), fade_shape)
-    full = samples.new_ones(length)
+    dtype, device = working_dtype(samples.dtype), samples.device
+    rising = _curve(torch.linspace(0, 1, fade_in_len, dtype=dtype, device=device), fade_shape)
+    falling = _curve(torch.linspace(1, 0, fade_out_len, dtype=dtype, device=device), fade_shape)
+    full = rising.new_ones(length)
     gains = torch.cat([rising, full[fade_in_len:]]) * torch.cat([full[fade_out_len:], falling])
-    return restore(samples * gains, waveform)
+    return cast(samples * gains, waveform.dtype)
 
 
 def _is_ordinary(energy: Tensor) -> bool:

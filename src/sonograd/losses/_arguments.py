@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from sonograd._core import padded
-from sonograd._core.checks import check_alike, check_choice, check_length, check_number, check_waveform
+from sonograd._core.checks import check_alike, check_choice, check_length, check_tensor, check_waveform
 from sonograd._core.framing import as_rows
 from sonograd._core.precision import cast, working_dtype
 from sonograd.functional._lengths import item_lengths
@@ -24,14 +25,25 @@ def check_distance(name: str, distance: str) -> None:
     check_choice(name, distance, ["L1", "L2"])
 
 
-def check_weight(name: str, weight: float) -> None:
-    """Require a number, or a tensor, which may be learned."""
-    if not isinstance(weight, Tensor):
-        check_number(name, weight)
+def _matched(x: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
+    """Both in the shape of the larger, if the other has the same rows or repeats to fill it. Time never broadcasts."""
+    small, large = sorted((x, other), key=lambda each: (each.numel(), each.dim()))
+    if small.shape[-1:] != large.shape[-1:]:
+        return x, other
+    # PyTorch would broadcast (batch, 1, time) and (batch, time) into every pair of items.
+    if [size for size in small.shape if size != 1] == [size for size in large.shape if size != 1]:
+        return x.reshape(large.shape), other.reshape(large.shape)
+    sizes = zip(reversed(small.shape), reversed(large.shape), strict=False)
+    repeats = small.dim() <= large.dim() and all(few in (1, many) for few, many in sizes)
+    return (x.expand(large.shape), other.expand(large.shape)) if repeats else (x, other)
 
 
 def widened(name: str, x: Tensor, other_name: str, other: Tensor) -> tuple[Tensor, Tensor]:
     """The two arguments of a loss, checked and in one working precision."""
+    check_tensor(name, x)
+    check_tensor(other_name, other)
+    if x.shape != other.shape:
+        x, other = _matched(x, other)
     check_alike(name, x, other_name, other)
     dtype = working_dtype(torch.promote_types(x.dtype, other.dtype))
     return cast(x, dtype), cast(other, dtype)
@@ -68,5 +80,5 @@ def one_each(name: str, values: Iterable[Any], count: int | None = None) -> list
 
 def for_each(name: str, value: Any, count: int) -> list[Any]:
     """The same, but a single value stands for all."""
-    is_single = value.dim() == 0 if isinstance(value, Tensor) else not isinstance(value, Iterable)
+    is_single = value.ndim == 0 if isinstance(value, Tensor | np.ndarray) else not isinstance(value, Iterable)
     return [value] * count if is_single else one_each(name, value, count)

@@ -35,7 +35,7 @@ class SpectralConvergenceLoss(nn.Module):
 
     def __init__(self, *, per_item: bool = False, sc_floor: float = 0.0) -> None:
         super().__init__()
-        check_non_negative("sc_floor", sc_floor)
+        check_non_negative("sc_floor", sc_floor, "factor")
         self.per_item, self.sc_floor = per_item, sc_floor
 
     def forward(self, x_mag: Tensor, y_mag: Tensor, lengths: Tensor | None = None) -> Tensor:

@@ -9,16 +9,16 @@ from torch import Tensor, nn
 
 from sonograd._core import safe
 from sonograd._core.buffers import TableModule
-from sonograd._core.checks import check_framing, check_integer, check_non_negative
+from sonograd._core.checks import check_integer, check_non_negative, check_trainable
 from sonograd._core.framing import Framing, choose_framing, least_length
 from sonograd._core.tables import loss_table
 from sonograd._design.banks import design_frame_bank
 from sonograd._design.windows import design_named_window
 from sonograd.functional._spectral_loss import Resolution, are_numbers, resolve, row_terms, total
+from sonograd.functional._spectrogram import choose_normalization, normalizer
 from sonograd.losses._arguments import (
     check_distance,
     check_reduction,
-    check_weight,
     for_each,
     one_each,
     reduced,
@@ -60,7 +60,8 @@ class MultiScaleMelLoss(nn.Module):
         hop_sizes: Samples from one frame to the next, for each; by default a quarter of the frame.
         window: The name of one of PyTorch's window functions.
         padding: ``None`` centres the frames; for the others, see :class:`sonograd.transforms.Spectrogram`.
-        normalized: Divide the transform by the window's Euclidean norm.
+        normalized: ``True`` or ``"window"`` divides the transform by the window's Euclidean norm, and
+            ``"frame_length"`` by the square root of the frame's size.
         power: 1 to gather magnitudes, or 2 for powers.
         f_min: Where the lowest band of each begins, in Hz.
         f_max: Where the highest ends; by default at the Nyquist frequency.
@@ -89,7 +90,7 @@ class MultiScaleMelLoss(nn.Module):
         hop_sizes: int | Sequence[int] | None = None,
         window: str = "hann_window",
         padding: str | None = None,
-        normalized: bool = False,
+        normalized: bool | str = False,
         power: float = 1.0,
         f_min: float | Sequence[float] = 0.0,
         f_max: float | Sequence[float | None] | None = None,
@@ -106,11 +107,12 @@ class MultiScaleMelLoss(nn.Module):
         super().__init__()
         if power not in (1, 2):
             raise ValueError(f"power must be 1 or 2, but got {power}")
-        check_non_negative("log_floor", log_floor)
-        check_non_negative("log_offset", log_offset)
+        check_non_negative("log_floor", log_floor, "factor")
+        check_non_negative("log_offset", log_offset, "factor")
         check_distance("log_distance", log_distance)
         check_distance("lin_distance", lin_distance)
         check_reduction(reduction)
+        normalization = choose_normalization(normalized if isinstance(normalized, str) else bool(normalized))
         self.sample_rate, self.fft_sizes = sample_rate, one_each("fft_sizes", fft_sizes)
         self.padding, self.power, self.reduction = padding, power, reduction
         self.log_floor, self.log_offset = log_floor, log_offset
@@ -120,21 +122,22 @@ class MultiScaleMelLoss(nn.Module):
         self.w_log_mag, self.w_lin_mag = w_log_mag, w_lin_mag  # as they are, since a parameter is to be trained
         for name, weights in {"w_log_mag": w_log_mag, "w_lin_mag": w_lin_mag}.items():
             for weight in for_each(name, weights, count):
-                check_weight(name, weight)
+                check_trainable(name, weight)
 
         self.scales = nn.ModuleList()
         settings = {"hop_sizes": hop_sizes, "n_mels": n_mels, "f_min": f_min, "f_max": f_max}
         columns = (for_each(name, value, count) for name, value in settings.items())
         for n_fft, hop, n_bands, low, high in zip(self.fft_sizes, *columns, strict=True):
-            check_integer("fft_sizes", n_fft)
-            hop = max(n_fft // 4, 1) if hop is None else hop
-            check_framing(n_fft, hop, n_fft, hop_name="hop_sizes")
+            n_fft = check_integer("fft_sizes", n_fft, 1, "frame")
+            hop = check_integer("hop_sizes", max(n_fft // 4, 1) if hop is None else hop, 1, "samples")
             choose_framing(n_fft, hop, True, "reflect", padding)  # which checks the padding
             taper = design_named_window(window, n_fft)
             bank = (
                 None if n_bands is None else design_frame_bank(n_fft, sample_rate, low, high, n_bands, norm, mel_scale)
             )
-            self.scales.append(_Scale(hop, taper / taper.norm() if normalized else taper, bank))
+            if normalization:
+                taper = taper / normalizer(taper, normalization, n_fft)
+            self.scales.append(_Scale(hop, taper, bank))
 
     def _framing(self, scale: Any) -> Framing:
         return choose_framing(scale.n_fft, scale.hop_length, True, "reflect", self.padding)

@@ -71,9 +71,9 @@ class RandomResolutionSTFTLoss(nn.Module):
         **kwargs: Any,
     ) -> None:
         super().__init__()
-        check_integer("resolutions", resolutions)
-        check_integer("min_fft_size", min_fft_size, 4)
-        check_integer("max_fft_size", max_fft_size, 2 << int(math.log2(min_fft_size)))
+        resolutions = check_integer("resolutions", resolutions, 1, "repeats")
+        min_fft_size = check_integer("min_fft_size", min_fft_size, 4, "frame")
+        max_fft_size = check_integer("max_fft_size", max_fft_size, 2 << int(math.log2(min_fft_size)), "frame")
         check_positive("max_hop_size", max_hop_size)
         check_range("min_hop_size", min_hop_size, 0, max_hop_size)
         check_integer("randomize_rate", randomize_rate)

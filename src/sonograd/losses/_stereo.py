@@ -5,8 +5,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from sonograd._core.checks import check_choice, check_waveform
-from sonograd.losses._arguments import check_weight, widened
+from sonograd._core.checks import check_choice, check_trainable, check_waveform
+from sonograd.losses._arguments import widened
 from sonograd.losses._multi_resolution import MultiResolutionSTFTLoss
 
 
@@ -54,8 +54,8 @@ class SumAndDifferenceSTFTLoss(nn.Module):
         **kwargs: Any,
     ) -> None:
         super().__init__()
-        check_weight("w_sum", w_sum)
-        check_weight("w_diff", w_diff)
+        check_trainable("w_sum", w_sum)
+        check_trainable("w_diff", w_diff)
         check_choice("output", output, ["loss", "full"])
         self.w_sum, self.w_diff, self.output = w_sum, w_diff, output
         self.sd = SumAndDifference()

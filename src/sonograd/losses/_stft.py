@@ -10,18 +10,19 @@ from sonograd._core.buffers import TableModule
 from sonograd._core.checks import (
     check_choice,
     check_framing,
-    check_integer,
+    check_frequency,
     check_length,
     check_non_negative,
-    check_positive,
+    check_trainable,
     check_waveform,
     check_window,
 )
 from sonograd._core.framing import centred
+from sonograd._core.graphs import replaced
 from sonograd._core.modes import is_plain
 from sonograd._core.precision import widen
 from sonograd._core.tables import have_same_values, loss_table
-from sonograd._design.banks import design_chroma_bank, design_frame_bank
+from sonograd._design.banks import check_bank, design_chroma_bank, design_frame_bank
 from sonograd._design.windows import design_named_window
 from sonograd.functional._spectral_loss import (
     TERMS,
@@ -34,7 +35,7 @@ from sonograd.functional._spectral_loss import (
     mean_loss,
     resolve,
 )
-from sonograd.losses._arguments import check_distance, check_reduction, check_weight, waveforms
+from sonograd.losses._arguments import check_distance, check_reduction, waveforms
 from sonograd.losses._magnitudes import SpectralConvergenceLoss, STFTMagnitudeLoss
 from sonograd.losses._weighting import FIRFilter
 
@@ -119,16 +120,16 @@ class STFTLoss(TableModule):
         log_eps: float = 0.0,
     ) -> None:
         super().__init__()
-        check_framing(fft_size, hop_size, win_length, fft_name="fft_size", hop_name="hop_size")
+        fft_size, hop_size, win_length = check_framing(fft_size, hop_size, win_length, False, "fft_size", "hop_size")
         for name, weight in {"w_sc": w_sc, "w_log_mag": w_log_mag, "w_lin_mag": w_lin_mag, "w_phs": w_phs}.items():
-            check_weight(name, weight)
+            check_trainable(name, weight)
         for name, floor in {"eps": eps, "sc_floor": sc_floor, "log_eps": log_eps}.items():
-            check_non_negative(name, floor)
+            check_non_negative(name, floor, "factor")
         check_choice("output", output, ["loss", "full"])
         check_reduction(reduction)
         check_distance("mag_distance", mag_distance)
         if sample_rate is not None:
-            check_positive("sample_rate", sample_rate)
+            check_frequency("sample_rate", sample_rate)
 
         self.fft_size, self.hop_size, self.win_length = fft_size, hop_size, win_length
         self.w_sc, self.w_log_mag, self.w_lin_mag, self.w_phs = w_sc, w_log_mag, w_lin_mag, w_phs
@@ -172,7 +173,7 @@ class STFTLoss(TableModule):
         """The floored magnitude and the phase ``(..., freq, frame)`` of ``(..., time)``."""
         check_waveform("x", x)
         check_length("x", x.shape[-1], 1)
-        signal, resolution = widen(x), self._resolution(x)._replace(bank=None)
+        signal, resolution = widen(x), replaced(self._resolution(x), bank=None)
         return find_levels(signal, resolution), find_phases(signal, resolution)
 
     def _resolution(self, x: Tensor) -> Resolution:
@@ -189,15 +190,15 @@ class STFTLoss(TableModule):
 
     def _weighted(self, signals: Signals) -> Signals:
         estimate, target = self.prefilter(signals.estimate, signals.target, signals.lengths)
-        return signals._replace(estimate=estimate, target=target)
+        return replaced(signals, estimate=estimate, target=target)
 
     def _objective(self) -> Objective:
         # A fused loss never calls its parts, and must not pretend to have used the ones that it was given.
-        replaced: list[str] = [name for name in ("spectralconv", "logstft", "linstft") if name in self._modules]
+        swapped: list[str] = [name for name in ("spectralconv", "logstft", "linstft") if name in self._modules]
         if type(self).stft is not STFTLoss.stft or "stft" in self.__dict__:
-            replaced.append("stft")
-        if replaced:
-            raise NotImplementedError(f"STFTLoss.forward does not call {replaced[0]}; to change it, override forward")
+            swapped.append("stft")
+        if swapped:
+            raise NotImplementedError(f"STFTLoss.forward does not call {swapped[0]}; to change it, override forward")
         weights = self.w_sc, self.w_log_mag, self.w_lin_mag, self.w_phs
         return Objective(weights, self.reduction, self.per_item, self.wrap_phase, self.sc_floor)
 
@@ -267,7 +268,7 @@ def _design_bands(scale: str, fft_size: int, sample_rate: float | None, n_bins: 
     check_choice("scale", scale, ["mel", "chroma"])
     if sample_rate is None or n_bins is None:
         raise ValueError(f"scale='{scale}' needs a sample_rate and n_bins, but got {sample_rate} and {n_bins}")
-    check_integer("n_bins", n_bins)
+    _, n_bins = check_bank(fft_size // 2 + 1, "n_bins", n_bins)
     if scale == "chroma":
         return design_chroma_bank(fft_size, sample_rate, n_bins)
     return design_frame_bank(fft_size, sample_rate, 0.0, None, n_bins, "slaney", "slaney")

@@ -21,7 +21,7 @@ def _energy(x: Tensor) -> Tensor:
 class _RowLoss(nn.Module):
     def __init__(self, eps: float = 1e-8, reduction: str = "mean") -> None:
         super().__init__()
-        check_non_negative("eps", eps)
+        check_non_negative("eps", eps, "factor")
         check_reduction(reduction)
         self.eps, self.reduction = eps, reduction
 

@@ -76,9 +76,9 @@ class NeMoMel(_WholeHops):
 
     def __init__(self, mel: MelSpectrogram, coeff: float, dither: float, normalize: str | None, pad_to: int) -> None:
         super().__init__(mel, Guard(offset=2**-24))
-        check_non_negative("preemphasis", coeff)
-        check_non_negative("dither", dither)
-        check_integer("pad_to", pad_to, 0)
+        check_non_negative("preemphasis", coeff, "factor")
+        check_non_negative("dither", dither, "factor")
+        pad_to = check_integer("pad_to", pad_to, 0, "taps")
         if normalize is not None:
             check_choice("normalize", normalize, ["per_feature", "all_features"])
         self.preemphasis, self.dither, self.normalize, self.pad_to = coeff, dither, normalize, pad_to
@@ -168,7 +168,7 @@ def nemo_mel(
         >>> front_end(torch.randn(2, 16000), lengths).shape, front_end.output_lengths(lengths)
         (torch.Size([2, 80, 112]), tensor([100,  50]))
     """
-    check_integer("win_length", win_length)
+    win_length = check_integer("win_length", win_length, 1, "frame")
     mel = MelSpectrogram(
         sample_rate,
         next_power_of_2(win_length) if n_fft is None else n_fft,

@@ -47,6 +47,10 @@ class Rule:
         output: Tensor = module(chunk)
         return output.clone() if output is chunk or output._base is not None else output, state
 
+    def _can_have(self, state: State) -> bool:
+        """Whether ``_step`` might have returned ``state`` in the middle of a clip."""
+        return True
+
 
 @dataclass(frozen=True)
 class Overlapping(Rule):
@@ -90,6 +94,14 @@ class Overlapping(Rule):
             )
             refuse(module, reason, "check the sizes in its streaming_rule()")
         return outputs, {"history": history, "received": received, "returned": ready}
+
+    def _can_have(self, state: State) -> bool:
+        reach, (history, received, returned) = self._reach, map(state.get, ("history", "received", "returned"))
+        if not (isinstance(history, Tensor) and history.dim() > 0 and type(received) is type(returned) is int):
+            return False
+        periods, rest = divmod(state["received"] - history.shape[-1], reach.n_in)
+        ready = reach.count_ready(state["received"])
+        return returned == ready and rest == 0 and 0 <= periods <= reach.count_periods_before(ready - 1)
 
 
 @dataclass(frozen=True)
@@ -178,8 +190,8 @@ def frames(size: int, hop: int = 1, left: int = 0, *, least: int = 1, time_dim: 
         >>> stream.push(torch.tensor([1.0, 3.0])), stream.push(torch.tensor([7.0]))
         (tensor([1., 2.]), tensor([4.]))
     """
-    for name, value, smallest in (("size", size, 1), ("hop", hop, 1), ("left", left, 0), ("least", least, 1)):
-        check_integer(name, value, smallest)
+    size, hop = check_integer("size", size), check_integer("hop", hop)
+    left, least = check_integer("left", left, 0), check_integer("least", least)
     return Overlapping(of_frames(Framing(size, hop, left), least), _axes(time_dim))
 
 
@@ -204,8 +216,7 @@ def overlap_add(size: int, hop: int, trim: int = 0, *, time_dim: int | tuple[int
         >>> Stream(Repeat()).push(torch.tensor([1.0, 2.0]))
         tensor([1., 1., 2., 2.])
     """
-    for name, value, smallest in (("size", size, 1), ("hop", hop, 1), ("trim", trim, 0)):
-        check_integer(name, value, smallest)
+    size, hop, trim = check_integer("size", size), check_integer("hop", hop), check_integer("trim", trim, 0)
     return Overlapping(of_overlap_add(Framing(size, hop, trim, trim)), _axes(time_dim))
 
 

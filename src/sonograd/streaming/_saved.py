@@ -6,6 +6,8 @@ It is a dictionary of tensors and plain values:
     layout:   a chunk of no steps, in the shape, dtype and device of the clip; None before the first push
     ended:    whether the clip was flushed
     stages:   for each stage, the ``kind`` and the ``settings`` of its module, and its ``state``
+    outline:  layout, ended and the states as text, with shapes and dtypes for tensors, by which damage
+              shows; the first release saved none
 """
 
 from collections.abc import Mapping
@@ -20,6 +22,9 @@ from sonograd.streaming._rules import State, map_state
 _VERSION = 1
 _PLAIN = bool, int, float, str, type(None)
 
+#: Defaults that have been corrected since. A state that was saved under one goes on under the new default.
+_FORMER_DEFAULTS = {("PQMF", "cutoff_ratio"): 0.142}
+
 
 class Progress(NamedTuple):
     """How far a clip has come."""
@@ -31,6 +36,17 @@ class Progress(NamedTuple):
     def detached(self) -> "Progress":
         """A copy that shares neither memory nor a graph with this."""
         return Progress(*map_state(lambda x: x.detach().clone(), tuple(self)))
+
+
+def _outline(value: Any) -> str:
+    """What stays the same when a state is stored, or moved to another device."""
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(sorted(f"{name}: {_outline(each)}" for name, each in value.items())) + "}"
+    if isinstance(value, tuple | list):
+        return "[" + ", ".join(map(_outline, value)) + "]"
+    if isinstance(value, Tensor):
+        return f"{value.dtype}{list(value.shape)}"
+    return str(value) if type(value) in _PLAIN else "?"
 
 
 def _settings(module: nn.Module) -> dict[str, Any]:
@@ -53,7 +69,23 @@ def save(stages: list[Stage], progress: Progress) -> dict[str, Any]:
         {"kind": kind_of(stage.module).__name__, "settings": _settings(stage.module), "state": state}
         for stage, state in zip(stages, progress.states, strict=True)
     ]
-    return {"version": _VERSION, "layout": progress.layout, "ended": progress.ended, "stages": entries}
+    form = {"version": _VERSION, "layout": progress.layout, "ended": progress.ended, "stages": entries}
+    return form | {"outline": _outline(progress)}
+
+
+def _is_entry(entry: Any) -> bool:
+    parts = {"kind": str, "settings": Mapping, "state": dict}
+    return isinstance(entry, Mapping) and all(isinstance(entry.get(name), kind) for name, kind in parts.items())
+
+
+def _could_come_about(stages: list[Stage], progress: Progress) -> bool:
+    """Whether some clip would leave the stages in these states."""
+    layout, ended = progress.layout, progress.ended
+    if not isinstance(ended, bool) or not (layout is None or (isinstance(layout, Tensor) and layout.numel() == 0)):
+        return False
+    if layout is None or ended:
+        return ended or not any(progress.states)
+    return all(stage.rule._can_have(state) for stage, state in zip(stages, progress.states, strict=True))
 
 
 def load(stages: list[Stage], saved: Mapping[str, Any]) -> Progress:
@@ -64,6 +96,8 @@ def load(stages: list[Stage], saved: Mapping[str, Any]) -> Progress:
         raise ValueError(f"state_dict must have the version {_VERSION}, but got {saved['version']}; upgrade sonograd")
     if not saved.keys() >= {"version", "layout", "ended", "stages"}:
         raise ValueError(f"state_dict must come from Stream.state_dict(), but got the keys {list(saved)}")
+    if not isinstance(saved["stages"], list | tuple) or not all(map(_is_entry, saved["stages"])):
+        raise ValueError("state_dict is damaged: each of its stages must have a kind, settings and a state")
 
     ours, theirs = [kind_of(stage.module).__name__ for stage in stages], [entry["kind"] for entry in saved["stages"]]
     if ours != theirs:
@@ -71,9 +105,16 @@ def load(stages: list[Stage], saved: Mapping[str, Any]) -> Progress:
     for stage, entry in zip(stages, saved["stages"], strict=True):
         for name, value in _settings(stage.module).items():
             stored = entry["settings"].get(name, value)  # a setting may be newer than the state
-            if stored != value:
+            if stored != value and stored != _FORMER_DEFAULTS.get((entry["kind"], name), value):
                 raise ValueError(
                     f"state_dict must come from a stream of the same settings, but its {entry['kind']} had "
                     f"{name}={stored!r} and this one has {name}={value!r}"
                 )
-    return Progress([entry["state"] for entry in saved["stages"]], saved["layout"], saved["ended"]).detached()
+
+    progress = Progress([entry["state"] for entry in saved["stages"]], saved["layout"], saved["ended"])
+    outline = _outline(progress)
+    if saved.get("outline", outline) != outline:
+        raise ValueError(f"state_dict is damaged: it was saved as {saved['outline']}, but holds {outline}")
+    if not _could_come_about(stages, progress):
+        raise ValueError(f"state_dict is damaged: no clip leaves this stream with {outline}")
+    return progress.detached()

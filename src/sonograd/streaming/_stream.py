@@ -102,7 +102,11 @@ class Stream:
         return _saved.save(self._stages, self._progress)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Go on from a snapshot, which must come from a stream of the same settings. Its tensors keep their device."""
+        """Go on from a snapshot. Its tensors keep their device.
+
+        Raises:
+            ValueError: It comes from a stream of other settings, or is damaged. This stream then stays as it was.
+        """
         stages = plan(self._module)
         self._stages, self._progress = stages, _saved.load(stages, state_dict)
 

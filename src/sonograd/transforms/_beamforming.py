@@ -40,7 +40,7 @@ class PSD(nn.Module):
 
     def __init__(self, multi_mask: bool = False, normalize: bool = True, eps: float = 1e-15) -> None:
         super().__init__()
-        check_non_negative("eps", eps)
+        check_non_negative("eps", eps, "factor")
         self.multi_mask = multi_mask
         self.normalize = normalize
         self.eps = float(eps)
@@ -90,7 +90,7 @@ class MVDR(StateModule):
     ) -> None:
         super().__init__()
         check_choice("solution", solution, ["ref_channel", "stv_evd", "stv_power"])
-        check_non_negative("diag_eps", diag_eps)
+        check_non_negative("diag_eps", diag_eps, "factor")
         self.ref_channel = ref_channel
         self.solution = solution
         self.multi_mask = multi_mask

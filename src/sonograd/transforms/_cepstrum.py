@@ -151,7 +151,7 @@ class LFCC(_Cepstrum):
         self.log_lf = log_lf
         self.Spectrogram = Spectrogram(**(speckwargs or {}))
         n_fft = self.Spectrogram.n_fft
-        check_integer("n_lfcc", n_lfcc)
+        check_integer("n_lfcc", n_lfcc, 1, "bands")
         if n_lfcc > n_fft:
             raise ValueError(f"n_lfcc must be at most n_fft ({n_fft}), but got {n_lfcc}")
         self._register_table(

@@ -1,12 +1,13 @@
 """Features of frames: centroids, decibels, slopes over time, and normalisation over a sliding window."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from sonograd._core.checks import check_choice, check_integer, check_non_negative, check_positive
+from sonograd._core.checks import check_count, check_frequency, check_non_negative
 from sonograd._core.framing import centred
 from sonograd.functional._decibels import amplitude_to_DB
 from sonograd.functional._features import check_deltas, compute_deltas, spectral_centroid
@@ -56,10 +57,9 @@ class SpectralCentroid(FramedModule):
         wkwargs: dict[str, Any] | None = None,
     ) -> None:
         super().__init__(n_fft, win_length, hop_length, window_fn, wkwargs, invertible=False)
-        check_positive("sample_rate", sample_rate)
-        check_integer("pad", pad, 0)
+        check_frequency("sample_rate", sample_rate)
         self.sample_rate = sample_rate
-        self.pad = pad
+        self.pad = check_count("pad", pad, "frame")
 
     def forward(self, waveform: Tensor) -> Tensor:
         """Transform ``(..., time)`` into frequencies in Hz, ``(..., frame)``."""
@@ -84,7 +84,8 @@ class AmplitudeToDB(KeepsLength):
     See :func:`sonograd.functional.amplitude_to_DB` for gradients, and for the axes over which the peak is taken.
 
     Args:
-        stype: ``"power"`` for ``10 log10(x)``; ``"magnitude"`` or ``"amplitude"`` for ``20 log10(x)``.
+        stype: ``"power"`` for ``10 log10(x)``; ``"magnitude"`` or ``"amplitude"`` for ``20 log10(x)``, as is any
+            other word, with a warning.
         top_db: If given, no value lies more than this many decibels below the peak.
         per_item: Take the peak of each index of the first axis alone.
 
@@ -97,7 +98,8 @@ class AmplitudeToDB(KeepsLength):
 
     def __init__(self, stype: str = "power", top_db: float | None = None, *, per_item: bool = False) -> None:
         super().__init__()
-        check_choice("stype", stype, ["power", "magnitude", "amplitude"])
+        if stype not in ("power", "magnitude", "amplitude"):
+            warnings.warn(f"stype={stype!r} is not 'power', and so is taken for 'magnitude'", stacklevel=2)
         if top_db is not None:
             check_non_negative("top_db", top_db)
         self.stype = stype
@@ -138,8 +140,7 @@ class ComputeDeltas(KeepsLength):
 
     def __init__(self, win_length: int = 5, mode: str = "replicate") -> None:
         super().__init__()
-        check_deltas(win_length, mode)
-        self.win_length = win_length
+        self.win_length = check_deltas(win_length, mode)
         self.mode = mode
 
     def forward(self, specgram: Tensor, lengths: Tensor | None = None) -> Tensor:
@@ -157,7 +158,8 @@ class SlidingWindowCmn(KeepsLength):
     """Subtract from each frame the mean of a window of frames; see :func:`sonograd.functional.sliding_window_cmn`.
 
     Args:
-        cmn_window: A window holds a frame and this many before it or, if centred, this many in all.
+        cmn_window: A window holds a frame and this many before it or, if centred, this many in all. It may be
+            infinite.
         min_cmn_window: Unless centred, a window at the start of the clip looks ahead as far as this frame.
         center: Centre each window on its frame, as far as the clip allows.
         norm_vars: Also divide by the window's standard deviation. Without any, the result and its gradient are zero.
@@ -171,9 +173,7 @@ class SlidingWindowCmn(KeepsLength):
         self, cmn_window: int = 600, min_cmn_window: int = 100, center: bool = False, norm_vars: bool = False
     ) -> None:
         super().__init__()
-        check_settings(cmn_window, min_cmn_window)
-        self.cmn_window = cmn_window
-        self.min_cmn_window = min_cmn_window
+        self.cmn_window, self.min_cmn_window = check_settings(cmn_window, min_cmn_window)
         self.center = center
         self.norm_vars = norm_vars
 

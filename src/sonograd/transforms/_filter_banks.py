@@ -1,6 +1,7 @@
 """Critically sampled filter banks."""
 
 import math
+import warnings
 from typing import Any
 
 import torch
@@ -8,22 +9,38 @@ from torch import Tensor
 
 from sonograd._core.buffers import TableModule
 from sonograd._core.checks import check_integer, check_non_negative, check_positive, check_range
-from sonograd._design.fir import design_pqmf
+from sonograd._core.limits import check_limit
+from sonograd._design.fir import choose_pqmf_cutoff, design_pqmf, pqmf_error
 from sonograd.functional._filter_banks import band_framing, inverse_mdct, join_bands, mdct, mdct_framing, split_bands
 from sonograd.streaming._reach import of_frames, of_overlap_add
 from sonograd.streaming._rules import Overlapping, Rule
 
 
+def _warn_if_poor(subbands: int, taps: int, cutoff_ratio: float, beta: float) -> None:
+    error = pqmf_error(subbands, taps, cutoff_ratio, beta)
+    if error > 1e-4:
+        best = choose_pqmf_cutoff(subbands, taps, beta)
+        is_curable = best != cutoff_ratio and pqmf_error(subbands, taps, best, beta) <= 1e-4
+        cure = f"cutoff_ratio={best}" if is_curable else f"taps={16 * subbands} and beta=9.0"
+        warnings.warn(
+            f"with {subbands} bands and taps={taps}, the error of a round trip through PQMF is only "
+            f"{-10 * math.log10(error):.0f} dB below the signal; for 40 dB or more, pass {cure}",
+            stacklevel=3,
+        )
+
+
 class PQMF(TableModule):
     """Split a signal into bands at a lower rate and join them again, in Parallel WaveGAN's design (8674037).
 
-    With the defaults, a round trip has no delay, and an error some 60 dB down except at the very ends. The cutoff must
-    be tuned anew for other numbers of bands or taps. Coqui's class of this name is a different filter bank.
+    A round trip has no delay. With four bands its error is some 60 dB down, except at the very ends, and other numbers
+    of bands reach that with about 16 taps for each. Coqui's class of this name is a different filter bank.
 
     Args:
         subbands: The number of bands.
         taps: The order of the filters, which is even.
-        cutoff_ratio: The cutoff of the prototype, as a fraction of the Nyquist frequency.
+        cutoff_ratio: The cutoff of the prototype, as a fraction of the Nyquist frequency. By default it is the
+            original's 0.142 for four bands, and for others the one that gives the best round trip. There is a warning
+            if that default leaves an error above -40 dB.
         beta: The shape of its Kaiser window.
 
     Example:
@@ -36,15 +53,18 @@ class PQMF(TableModule):
     analysis_filter: Tensor
     synthesis_filter: Tensor
 
-    def __init__(self, subbands: int = 4, taps: int = 62, cutoff_ratio: float = 0.142, beta: float = 9.0) -> None:
+    def __init__(self, subbands: int = 4, taps: int = 62, cutoff_ratio: float | None = None, beta: float = 9.0) -> None:
         super().__init__()
-        check_integer("subbands", subbands)
-        check_integer("taps", taps, 2)
+        subbands, taps = check_integer("subbands", subbands, 1, "bands"), check_integer("taps", taps, 2, "taps")
         if taps % 2 == 1:
             raise ValueError(f"taps must be even, but got {taps}")
+        check_limit("subbands times taps", subbands * max(subbands, taps), "table")
+        check_non_negative("beta", beta, "beta")
+        if cutoff_ratio is None:
+            cutoff_ratio = 0.142 if subbands == 4 else choose_pqmf_cutoff(subbands, taps, beta)
+            _warn_if_poor(subbands, taps, cutoff_ratio, beta)
         check_positive("cutoff_ratio", cutoff_ratio)
         check_range("cutoff_ratio", cutoff_ratio, 0, 1)
-        check_non_negative("beta", beta)
         self.subbands, self.taps, self.cutoff_ratio, self.beta = subbands, taps, cutoff_ratio, beta
         # The shapes are those of the original's checkpoints.
         analysis, synthesis = design_pqmf(subbands, taps, cutoff_ratio, beta)
@@ -78,7 +98,7 @@ class _Lapped(TableModule):
 
     def __init__(self, frame_len: int, padding: str = "same") -> None:
         super().__init__()
-        check_integer("frame_len", frame_len, 2)
+        frame_len = check_integer("frame_len", frame_len, 2, "frame")
         if frame_len % 2 == 1:
             raise ValueError(f"frame_len must be even, but got {frame_len}")
         mdct_framing(frame_len, padding)

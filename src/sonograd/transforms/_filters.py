@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from sonograd._core.buffers import TableModule, to_array
-from sonograd._core.checks import check_finite, check_real, check_same_device, check_waveform
+from sonograd._core.checks import check_real, check_same_device, check_trainable, check_waveform
 from sonograd._core.modes import can_read
 from sonograd._core.precision import scalar, widest, widest_dtype
-from sonograd.functional._convolution import check_mode, convolve
+from sonograd.functional._convolution import check_mode, convolve, fftconvolve
 from sonograd.functional._filters import continue_filter, deemphasis, lfilter, preemphasis
 from sonograd.streaming._rules import Rule, State, frames, recurrent
 
@@ -48,12 +48,15 @@ class FFTConvolve(_Convolution):
         torch.Size([4, 16000])
     """
 
+    def forward(self, x: Tensor, y: Tensor) -> Tensor:
+        """Convolve ``(..., n)`` with ``(..., m)``."""
+        return fftconvolve(x, y, self.mode)
+
 
 class _Emphasis(nn.Module):
     def __init__(self, coeff: float = 0.97) -> None:
         super().__init__()
-        if not isinstance(coeff, Tensor):
-            check_finite("coeff", coeff)
+        check_trainable("coeff", coeff)
         self.coeff = coeff if isinstance(coeff, Tensor) else float(coeff)
 
 

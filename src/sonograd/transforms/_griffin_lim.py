@@ -53,7 +53,7 @@ class GriffinLim(FramedModule):
         grad_iterations: int | None = None,
     ) -> None:
         super().__init__(n_fft, win_length, hop_length, window_fn, wkwargs, invertible=True)
-        check_settings(power, n_iter, momentum, length, grad_iterations)
+        n_iter, length, grad_iterations = check_settings(power, n_iter, momentum, length, grad_iterations)
         self.n_iter = n_iter
         self.power = float(power)
         self.momentum = float(momentum)

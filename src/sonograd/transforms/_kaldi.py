@@ -51,7 +51,8 @@ class KaldiFbank(nn.Module):
         window_type: str = "povey",
     ) -> None:
         super().__init__()
-        check_integer("channel", channel, -1)
+        channel = check_integer("channel", max(channel, -1), -1, "bands")
+        num_mel_bins = check_integer("num_mel_bins", num_mel_bins)
         # TorchScript takes no integer for a float.
         self.channel, self.sample_frequency, self.min_duration = channel, float(sample_frequency), float(min_duration)
         self.frame_length, self.frame_shift, self.snip_edges = float(frame_length), float(frame_shift), snip_edges

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from sonograd._core import padded
-from sonograd._core.checks import check_integer, check_tensor
+from sonograd._core.checks import check_count, check_tensor
 from sonograd._core.precision import widen
 from sonograd.functional._lengths import item_lengths
 from sonograd.functional._masking import check_settings, mask
@@ -117,13 +117,11 @@ class SpecAugment(KeepsLength):
         per_item: bool = False,
     ) -> None:
         super().__init__()
-        check_integer("n_time_masks", n_time_masks, 0)
-        check_integer("n_freq_masks", n_freq_masks, 0)
         check_settings("time_mask_param", time_mask_param, p)
         check_settings("freq_mask_param", freq_mask_param, p)
-        self.n_time_masks = n_time_masks
+        self.n_time_masks = check_count("n_time_masks", n_time_masks, "repeats")
         self.time_mask_param = time_mask_param
-        self.n_freq_masks = n_freq_masks
+        self.n_freq_masks = check_count("n_freq_masks", n_freq_masks, "repeats")
         self.freq_mask_param = freq_mask_param
         self.iid_masks = iid_masks
         self.p = float(p)

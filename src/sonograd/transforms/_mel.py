@@ -8,8 +8,9 @@ from torch import Tensor, nn
 
 from sonograd._core import safe
 from sonograd._core.buffers import TableModule
-from sonograd._core.checks import check_choice, check_integer, check_positive
+from sonograd._core.checks import check_choice, check_frequency, check_integer, check_positive
 from sonograd._core.modes import is_plain
+from sonograd._design.banks import check_bank
 from sonograd.functional._mel import analyse_bands, apply_bank, design_fbanks, undo_bank
 from sonograd.functional._spectrogram import warn_if_given
 from sonograd.streaming._plan import check_plain, reach_of
@@ -46,8 +47,8 @@ class _MelBank(TableModule):
         mel_scale: str,
     ) -> None:
         super().__init__()
-        check_positive("sample_rate", sample_rate)
-        check_integer("n_stft", n_stft)
+        check_frequency("sample_rate", sample_rate)
+        n_stft, n_mels = check_bank(check_integer("n_stft", n_stft, 1, "frame"), "n_mels", n_mels)
         self.n_mels = n_mels
         self.sample_rate = sample_rate
         self.f_min = f_min
@@ -208,6 +209,7 @@ class MelSpectrogram(nn.Module):
         self.spectrogram = Spectrogram(
             n_fft, win_length, hop_length, pad, window_fn, power, normalized, wkwargs, center, pad_mode, padding=padding
         )
+        n_fft = self.spectrogram.n_fft
         self.mel_scale = MelScale(n_mels, sample_rate, f_min, f_max, n_fft // 2 + 1, norm, mel_scale)
         self.sample_rate = sample_rate
         self.n_fft = n_fft
@@ -215,8 +217,8 @@ class MelSpectrogram(nn.Module):
         self.hop_length = self.spectrogram.hop_length
         self.f_min = f_min
         self.f_max = f_max
-        self.pad = pad
-        self.n_mels = n_mels
+        self.pad = self.spectrogram.pad
+        self.n_mels = self.mel_scale.n_mels
         self.power = power
         self.normalized = normalized
 

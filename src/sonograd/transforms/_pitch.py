@@ -8,14 +8,14 @@ import torch
 from torch import Tensor, nn
 
 from sonograd._core.buffers import TableModule
-from sonograd._core.checks import check_framing, check_integer, check_positive, check_waveform
+from sonograd._core.checks import check_framing, check_integer, check_waveform
 from sonograd._core.framing import fit_length
 from sonograd._core.graphs import refuse_export
 from sonograd._core.precision import restore
 from sonograd._design.sinc import Lowpass
 from sonograd._design.windows import design_window
 from sonograd.functional._pitch import change_tempo, shift_rates, speed_lengths, speed_rates
-from sonograd.functional._stretch import phase_vocoder
+from sonograd.functional._stretch import check_rate, phase_vocoder
 from sonograd.transforms._resample import Resample, Resampling
 
 
@@ -113,10 +113,9 @@ class PitchShift(Resampling):
         self.sample_rate = sample_rate
         self.n_steps = n_steps
         self.bins_per_octave = bins_per_octave
-        self.n_fft = n_fft
-        self.win_length = n_fft if win_length is None else win_length
-        self.hop_length = self.win_length // 4 if hop_length is None else hop_length
-        check_framing(n_fft, self.hop_length, self.win_length, invertible=True)
+        n_fft, _, win_length = check_framing(n_fft, 1, win_length)
+        hop_length = win_length // 4 if hop_length is None else hop_length
+        self.n_fft, self.hop_length, self.win_length = check_framing(n_fft, hop_length, win_length, invertible=True)
         self._register_table("window", design_window(window_fn, self.win_length, wkwargs))
 
     def forward(self, waveform: Tensor) -> Tensor:
@@ -147,11 +146,10 @@ class TimeStretch(TableModule):
 
     def __init__(self, hop_length: int | None = None, n_freq: int = 201, fixed_rate: float | None = None) -> None:
         super().__init__()
-        check_integer("n_freq", n_freq, 2)
-        hop_length = n_freq - 1 if hop_length is None else hop_length
-        check_integer("hop_length", hop_length)
+        n_freq = check_integer("n_freq", n_freq, 2, "frame")
+        hop_length = check_integer("hop_length", n_freq - 1 if hop_length is None else hop_length, 1, "samples")
         if fixed_rate is not None:
-            check_positive("fixed_rate", fixed_rate)
+            check_rate("fixed_rate", fixed_rate)
         self.fixed_rate = None if fixed_rate is None else float(fixed_rate)
         radians_per_sample = torch.linspace(0, math.pi, n_freq, dtype=torch.float64, device="cpu")
         self._register_table("phase_advance", hop_length * radians_per_sample[:, None])

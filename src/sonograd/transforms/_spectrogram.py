@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from sonograd._core.buffers import TableModule
-from sonograd._core.checks import check_framing, check_integer
+from sonograd._core.checks import check_count, check_framing, check_integer
 from sonograd._core.framing import Framing, count_each_frames, count_each_samples
 from sonograd._design.windows import design_window
 from sonograd.functional._lengths import as_lengths
@@ -31,11 +31,9 @@ class FramedModule(TableModule):
         invertible: bool,
     ) -> None:
         super().__init__()
-        check_integer("n_fft", n_fft)
-        self.n_fft = n_fft
-        self.win_length = n_fft if win_length is None else win_length
-        self.hop_length = self.win_length // 2 if hop_length is None else hop_length
-        check_framing(self.n_fft, self.hop_length, self.win_length, invertible)
+        n_fft, _, win_length = check_framing(n_fft, 1, win_length)
+        hop_length = win_length // 2 if hop_length is None else hop_length
+        self.n_fft, self.hop_length, self.win_length = check_framing(n_fft, hop_length, win_length, invertible)
         self._register_table("window", design_window(window_fn, self.win_length, wkwargs))
         if wkwargs:
             # Unlike .to(), to_empty() also leaves the meta device. It fills a table all the same.
@@ -104,7 +102,7 @@ class Spectrogram(FramedModule):
             n_fft, self.hop_length, self.win_length, pad, power, normalized, center, pad_mode, onesided, padding, False
         )
         self.padding = padding
-        self.pad = pad
+        self.pad = check_count("pad", pad, "frame")
         self.power = None if power is None else float(power)
         self.normalized = normalized
         self.center = center
@@ -174,7 +172,7 @@ class InverseSpectrogram(FramedModule):
     ) -> None:
         super().__init__(n_fft, win_length, hop_length, window_fn, wkwargs, invertible=True)
         self.padding = padding
-        self.pad = pad
+        self.pad = check_integer("pad", pad, 0)
         self.normalized = normalized
         self.center = center
         self.pad_mode = pad_mode

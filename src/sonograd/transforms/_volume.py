@@ -53,9 +53,7 @@ class Fade(nn.Module):
 
     def __init__(self, fade_in_len: int = 0, fade_out_len: int = 0, fade_shape: str = "linear") -> None:
         super().__init__()
-        check_fade(fade_in_len, fade_out_len, fade_shape)
-        self.fade_in_len = fade_in_len
-        self.fade_out_len = fade_out_len
+        self.fade_in_len, self.fade_out_len = check_fade(fade_in_len, fade_out_len, fade_shape)
         self.fade_shape = fade_shape
 
     def forward(self, waveform: Tensor) -> Tensor:
@@ -117,8 +115,7 @@ class MuLawEncoding(nn.Module):
 
     def __init__(self, quantization_channels: int = 256, *, straight_through: bool = False) -> None:
         super().__init__()
-        check_channels(quantization_channels)
-        self.quantization_channels = quantization_channels
+        self.quantization_channels = check_channels(quantization_channels)
         self.straight_through = straight_through
 
     def forward(self, x: Tensor) -> Tensor:
@@ -145,8 +142,7 @@ class MuLawDecoding(nn.Module):
 
     def __init__(self, quantization_channels: int = 256) -> None:
         super().__init__()
-        check_channels(quantization_channels)
-        self.quantization_channels = quantization_channels
+        self.quantization_channels = check_channels(quantization_channels)
 
     def forward(self, x_mu: Tensor) -> Tensor:
         """Decode integer or floating-point codes."""

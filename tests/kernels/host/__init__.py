@@ -34,13 +34,33 @@ _DTYPES = {
 }
 
 
+def _compile(source, watched, library):
+    command = [*_COMPILE, *_CHECKS, *_SHIM, *(_WATCH if watched else []), "-xc++", "-", "-o", library]
+    return subprocess.run(command, input=source, text=True, capture_output=True, check=False)
+
+
+@cache
+def _why_not_built(watched):
+    if shutil.which("g++") is None:
+        return "there is none"
+    with tempfile.TemporaryDirectory() as folder:
+        trial = _compile("", watched, Path(folder, "empty.so"))
+    return f"it says {trial.stderr!r}" if trial.returncode else None
+
+
+def require_compiler(watched=False):
+    """Skip unless ``g++`` takes these options. On macOS that name is clang's, which does not."""
+    if reason := _why_not_built(watched):
+        pytest.skip(f"needs GNU's g++: {reason}")
+
+
 @cache
 def _build(unit, watched):
     exports = "".join(f"\nEXPORT({name})" for name in unit.kernel_names())
     with tempfile.TemporaryDirectory() as folder:
         library = Path(folder, "kernels.so")
-        command = [*_COMPILE, *_CHECKS, *_SHIM, *(_WATCH if watched else []), "-xc++", "-", "-o", library]
-        subprocess.run(command, input=unit.text + exports, text=True, check=True)
+        result = _compile(unit.text + exports, watched, library)
+        assert result.returncode == 0, result.stderr
         return ctypes.CDLL(str(library))
 
 
@@ -68,8 +88,7 @@ def cuda_on_host(downwards=False, last_blocks=None, watched=False):
     slow.
     """
     launch = pytest.importorskip("sonograd._runtime.cuda.launch")
-    if shutil.which("g++") is None:
-        pytest.skip("needs g++")
+    require_compiler(watched)
 
     def program(unit, device):
         def run(name, n_blocks, *arguments):

@@ -20,6 +20,7 @@ from torch import Tensor
 
 from sonograd._core import padded, safe
 from sonograd._core.framing import Framing, centred
+from sonograd._core.graphs import replaced
 from sonograd._ops.bands import Level, bands, has_kernel, no_cleaning
 from sonograd._runtime.fused import Call, Job, fused
 from sonograd._runtime.layout import count_work
@@ -97,7 +98,7 @@ def log_distance(x: Tensor, y: Tensor, distances: Distances) -> Tensor:
 
 def levels(estimate: Tensor, target: Tensor, lengths: Tensor | None, resolution: Resolution) -> tuple[Tensor, Tensor]:
     """``x`` and ``y``, each ``(row, frame, bin)``. Past a row's length both are zero, and so is every comparison."""
-    window, bank, framing, level = resolution[:4]
+    window, bank, framing, level = resolution.window, resolution.bank, resolution.framing, resolution.level
     x, y = (bands(signal, window, bank, lengths, framing, level, no_cleaning()) for signal in (estimate, target))
     if resolution.fit_scale:
         # Any multiple of y has the same fit. With a peak of 1, its energy is safe to divide by unless y is all zero.
@@ -178,6 +179,6 @@ def stft_loss(
     if len(resolutions) == 1:
         terms = _terms(estimate, target, lengths, resolutions[0], pooling)
     else:  # one at a time, so that a resolution which no kernel supports does not hold the others back
-        apart = pooling._replace(is_total=False)
+        apart = replaced(pooling, is_total=False)
         terms = torch.cat([stft_loss(estimate, target, lengths, [resolution], apart) for resolution in resolutions])
     return terms.sum() / max(estimate.shape[0], 1) if pooling.is_total else terms

@@ -1,9 +1,6 @@
 """Compiling with Numba, and keeping the result for later processes."""
 
-import hashlib
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any, TypeAlias, TypeVar, cast, get_args, get_origin, get_type_hints
 
@@ -12,6 +9,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+
+from sonograd._runtime.building import cache_key
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -59,13 +58,6 @@ def _numba_type(kind: Any, sample: str) -> Any:
     return numba.types.BaseTuple.from_types([_numba_type(part, sample) for part in parts], kind if is_record else None)
 
 
-@cache
-def _source_digest() -> str:
-    package = Path(__file__).parents[2]
-    sources = sorted(path for folder in ("_runtime", "_ops") for path in (package / folder).rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
-
-
 class Kernel:
     """Marks a function that Python calls. It is compiled for the types in its annotations."""
 
@@ -85,10 +77,11 @@ class Kernel:
             if numba.config.DISABLE_JIT:
                 raise RuntimeError("Numba's compiler is switched off by NUMBA_DISABLE_JIT")
             # Numba's cache watches the kernel's own file, but not those of the routines that it calls.
-            self._function.__qualname__ = f"{self._function.__name__}_{_source_digest()}"
+            key = cache_key()
+            self._function.__qualname__ = f"{self._function.__name__}_{key}"
             signature = numba.void(*(_numba_type(kind, sample) for kind in self._kinds))
             try:
-                self._compiled[sample] = numba.njit(signature, cache=True, **_OPTIONS)(self._function)
+                self._compiled[sample] = numba.njit(signature, cache=key is not None, **_OPTIONS)(self._function)
             except Exception:  # no folder is writable, or the cache is damaged; any other fault is raised again below
                 self._compiled[sample] = numba.njit(signature, **_OPTIONS)(self._function)
         return self._compiled[sample]

@@ -6,11 +6,20 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from sonograd._core.checks import check_integer, check_number, check_positive, check_range, check_real, check_tensor
+from sonograd._core.checks import (
+    check_finite,
+    check_frequency,
+    check_integer,
+    check_number,
+    check_positive,
+    check_range,
+    check_real,
+    check_tensor,
+)
 from sonograd._core.graphs import precomputed
 from sonograd._core.precision import widen, widest_dtype
 from sonograd._core.tables import placed
-from sonograd._design.banks import triangles
+from sonograd._design.banks import check_bank, triangles
 
 
 class Bands(NamedTuple):
@@ -99,17 +108,19 @@ def vtln_warp_freq(
         tensor([  10.,  800., 8000.])
     """
     check_positive("vtln_warp_factor", vtln_warp_factor)
+    check_finite("low_freq", low_freq, "frequency")
+    check_finite("high_freq", high_freq, "frequency")
     first, last = vtln_low_cutoff * max(vtln_warp_factor, 1.0), vtln_high_cutoff * min(vtln_warp_factor, 1.0)
-    if not (low_freq < vtln_low_cutoff and first < last and vtln_high_cutoff < high_freq):
+    if not (low_freq < vtln_low_cutoff < high_freq and low_freq < vtln_high_cutoff < high_freq):
         raise ValueError(
-            f"the VTLN cutoffs must lie between low_freq and high_freq ({low_freq} and {high_freq}), and leave room "
-            + f"for the factor {vtln_warp_factor}, but got {vtln_low_cutoff} and {vtln_high_cutoff}"
+            f"the VTLN cutoffs must lie between low_freq and high_freq ({low_freq} and {high_freq}), "
+            + f"but vtln_low and vtln_high are {vtln_low_cutoff} and {vtln_high_cutoff}"
         )
     hz = _values("freq", freq)
     # Each frequency moves by a fraction of `lever`, which is the frequency itself and falls to zero at both ends.
     rising, falling = (hz - low_freq) * (first / (first - low_freq)), (high_freq - hz) * (last / (high_freq - last))
     lever = torch.where(hz < first, rising, torch.where(hz < last, hz, falling))
-    return hz + (1 / vtln_warp_factor - 1) * lever.clamp_min(0)
+    return torch.where((hz < low_freq) | (hz > high_freq), hz, hz + (1 / vtln_warp_factor - 1) * lever)
 
 
 def vtln_warp_mel_freq(
@@ -133,8 +144,8 @@ def vtln_warp_mel_freq(
 @precomputed
 def design_bank(bands: Bands, n_fft: int, sample_frequency: float, device: torch.device) -> tuple[Tensor, Tensor]:
     """The weights ``(n_fft // 2 + 1, band)``, and the corners in mels. A function needs them on every call."""
-    nyquist, dtype = sample_frequency / 2, widest_dtype(device)
-    check_integer("num_mel_bins", bands.num_mel_bins)
+    nyquist, dtype = float(sample_frequency) / 2, widest_dtype(device)
+    n_bins, n_bands = check_bank(n_fft // 2 + 1, "num_mel_bins", bands.num_mel_bins)
     check_range("low_freq", bands.low_freq, 0, nyquist)
     check_range("high_freq", bands.high_freq, -nyquist, nyquist)
     check_number("vtln_high", bands.vtln_high)
@@ -142,13 +153,13 @@ def design_bank(bands: Bands, n_fft: int, sample_frequency: float, device: torch
     if low >= high:
         raise ValueError(f"low_freq must be below high_freq ({high}), but got {low}")
 
-    count = bands.num_mel_bins + 2
+    count = n_bands + 2
     corners = torch.linspace(mel_scale_scalar(low), mel_scale_scalar(high), count, dtype=dtype, device=device)
     if bands.vtln_warp != 1:
         cutoff = bands.vtln_high + (nyquist if bands.vtln_high < 0 else 0.0)
         corners = vtln_warp_mel_freq(bands.vtln_low, cutoff, low, high, bands.vtln_warp, corners)
     # The triangles are straight in mels, not in Hz.
-    bins = mel_scale(torch.linspace(0, nyquist, n_fft // 2 + 1, dtype=dtype, device=device))
+    bins = mel_scale(torch.linspace(0, nyquist, n_bins, dtype=dtype, device=device))
     return triangles(bins, corners), corners
 
 
@@ -182,9 +193,9 @@ def get_mel_banks(
         >>> get_mel_banks(80, 512, 16000.0, 20.0, 0.0, 100.0, -500.0, 1.0)[0].shape
         torch.Size([80, 256])
     """
-    check_integer("num_bins", num_bins)
-    check_integer("window_length_padded", window_length_padded)
-    check_positive("sample_freq", sample_freq)
+    num_bins = check_integer("num_bins", num_bins, 1, "bands")
+    window_length_padded = check_integer("window_length_padded", window_length_padded, 1, "frame")
+    check_frequency("sample_freq", sample_freq)
     if window_length_padded % 2 == 1:
         raise ValueError(f"window_length_padded must be even, but got {window_length_padded}")
     bands = Bands(num_bins, low_freq, high_freq, vtln_low, vtln_high, vtln_warp_factor)

@@ -169,7 +169,7 @@ def fbank(
 
 @precomputed
 def _liftered_dct(num_ceps: int, num_mel_bins: int, cepstral_lifter: float, device: torch.device) -> Tensor:
-    check_integer("num_ceps", num_ceps)
+    num_ceps = check_integer("num_ceps", num_ceps)
     check_finite("cepstral_lifter", cepstral_lifter)
     if num_ceps > num_mel_bins:
         raise ValueError(f"num_ceps must be at most num_mel_bins ({num_mel_bins}), but got {num_ceps}")

@@ -8,8 +8,9 @@ from torch import Tensor
 from sonograd._core import padded
 from sonograd._core.checks import (
     check_choice,
+    check_count,
     check_finite,
-    check_integer,
+    check_frequency,
     check_non_negative,
     check_positive,
     check_range,
@@ -19,6 +20,7 @@ from sonograd._core.checks import (
 from sonograd._core.convolution import next_power_of_2
 from sonograd._core.framing import Framing, fit_length, least_length, unfold
 from sonograd._core.graphs import checked_once, constant, is_for_onnx, precomputed
+from sonograd._core.limits import check_limit
 from sonograd._core.precision import widen, widest_dtype
 from sonograd._ops.bands import Cleaning, Level, bands, cleaned
 
@@ -48,9 +50,11 @@ def window_types() -> list[str]:
 @checked_once
 def kaldi_framing(sample_frequency: float, frame_length: float, frame_shift: float, snip_edges: bool) -> Framing:
     """The framing for durations in milliseconds."""
-    check_positive("sample_frequency", sample_frequency)
+    check_frequency("sample_frequency", sample_frequency)
     check_positive("frame_length", frame_length)
     check_positive("frame_shift", frame_shift)
+    check_limit("frame_length, in samples,", sample_frequency * frame_length * 0.001, "frame")
+    check_limit("frame_shift, in samples,", sample_frequency * frame_shift * 0.001, "samples")
     size, hop = int(sample_frequency * frame_length * 0.001), int(sample_frequency * frame_shift * 0.001)
     if size < 2:
         raise ValueError(
@@ -87,18 +91,18 @@ def check_steps(
     check_choice("window_type", window_type, window_types())
     check_finite("blackman_coeff", blackman_coeff)
     n_fft = next_power_of_2(framing.size) if round_to_power_of_two else framing.size
-    cleaning = Cleaning(n_fft, remove_dc_offset, preemphasis_coefficient)
-    return Steps(framing, dither, cleaning, window_type, blackman_coeff, raw_energy)
+    cleaning = Cleaning(n_fft, remove_dc_offset, float(preemphasis_coefficient))
+    return Steps(framing, float(dither), cleaning, window_type, float(blackman_coeff), raw_energy)
 
 
 def pick_channel(waveform: Tensor, channel: int) -> Tensor:
     """One channel of ``(..., channel, time)``, in its working precision."""
     check_tensor("waveform", waveform, 2, "(..., channel, time)")
     check_waveform("waveform", waveform)
-    check_integer("channel", channel, -1)
-    if max(channel, 0) >= waveform.shape[-2]:
+    channel = check_count("channel", channel, "bands")
+    if channel >= waveform.shape[-2]:
         raise ValueError(f"channel must be below the {waveform.shape[-2]} channels of waveform, but got {channel}")
-    return widen(waveform.select(-2, max(channel, 0)))
+    return widen(waveform.select(-2, channel))
 
 
 @precomputed
@@ -148,9 +152,9 @@ def analyse(
     levels = bands(signal, window, bank, ends, Framing(size, hop, 0, 0, "constant", 0), level, cleaning)
     if energy_floor is None:
         return levels[..., :0, :] if is_short else levels, None
-    check_non_negative("energy_floor", energy_floor)
+    check_non_negative("energy_floor", energy_floor, "factor")
     frames = cleaned(unfold(signal, size, hop), cleaning.remove_mean, 0.0 if steps.raw_energy else cleaning.emphasis)
     energy = floored_log(
-        (frames if steps.raw_energy else frames * window).square().sum(-1, keepdim=True).clamp_min(energy_floor)
+        (frames if steps.raw_energy else frames * window).square().sum(-1, keepdim=True).clamp_min(float(energy_floor))
     )
     return (levels[..., :0, :], energy[..., :0, :]) if is_short else (levels, energy)
