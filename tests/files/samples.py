@@ -33,7 +33,7 @@ def by_ffmpeg(waveform, format, codec, rate=RATE, bit_rate=None, muxer=None, rep
     with av.open(file, "w", format=format, container_options=muxer) as container:
         stream = container.add_stream(codec, rate=rate, layout=layout, options=options)
         if bit_rate:
-            stream.bit_rate = bit_rate
+            stream.codec_context.bit_rate = bit_rate
         frame = av.AudioFrame.from_ndarray(waveform.T.reshape(1, -1).contiguous().numpy(), "flt", layout)
         frame.sample_rate, frame.pts = rate, 0
         packets = [*stream.encode(frame), *stream.encode(None)]

@@ -64,14 +64,11 @@ def test_an_mp3_file_without_a_count_is_read_to_its_end(monkeypatch):
     assert _load(content).shape[1] == length
 
 
-@pytest.mark.parametrize("kind", ["mp3", "vorbis"])
-def test_files_joined_end_to_end_are_all_read(kind):
-    assert _load(content_of(kind) + content_of(kind, 2 * RATE)).shape[1] == pytest.approx(5 * RATE, abs=5000)
-
-
-@pytest.mark.parametrize("kind", ["wav", "flac", "vorbis", "mp3", "mp3-uncounted", "m4a", "webm"])
-def test_a_tag_at_the_end_is_no_damage(kind):
-    assert torch.equal(_load(content_of(kind) + b"TAG" + b"title".ljust(125)), _load(content_of(kind)))
+@pytest.mark.parametrize(("format", "codec"), [("ipod", "aac"), ("webm", "libopus")])
+def test_tags_need_not_be_utf8(format, codec):
+    content = by_ffmpeg(noise(9000), format, codec)
+    assert b"Lavf" in content  # the name of the program, in a tag
+    assert torch.equal(_load(content.replace(b"Lavf", b"caf\xe9")), _load(content))
 
 
 def test_eight_planes():
@@ -194,7 +191,7 @@ def test_a_small_file_of_long_silence_is_refused_undecoded(make):
 @pytest.mark.parametrize("length", [10_000, 600_000, 9_000_000])  # numbers of one, two and three bytes
 def test_the_last_packets_of_flac_tell_its_length(length):
     content = by_sonograd(noise(length, 1) if length < 10**6 else torch.zeros(length), "flac")
-    assert length - 2 * 4096 <= _flac.least_frames(Source(io.BytesIO(content), None)) < length
+    assert _flac.last_time(Source(io.BytesIO(content), None, [])) == length
 
 
 @pytest.mark.filterwarnings("ignore:.*cut off")

@@ -1,6 +1,7 @@
 """Saving and loading."""
 
 import io
+import os
 import tarfile
 import tempfile
 import wave
@@ -68,6 +69,19 @@ def test_load_from_file_objects(pcm_file):
         assert all(torch.equal(sonograd.load(source)[0], PCM / 32768) for source in (file, Pipe()))
 
 
+@pytest.mark.parametrize("wrap", [bytes, bytearray, memoryview, lambda x: torch.tensor(list(x), dtype=torch.uint8)])
+def test_load_the_content_itself(pcm_file, wrap):
+    assert torch.equal(sonograd.load(wrap(pcm_file.read_bytes()), 1.0, 3.0)[0], PCM[:, 1:4] / 32768)
+    assert sonograd.info(wrap(pcm_file.read_bytes())) == sonograd.info(pcm_file)
+
+
+def test_bytes_may_still_be_a_path(pcm_file):
+    sonograd.save(os.fsencode(pcm_file), PCM[:1], 8000)
+    assert torch.equal(sonograd.load(os.fsencode(pcm_file), backend="sox_io")[0], PCM[:1] / 32768)
+    with pytest.raises(FileNotFoundError):
+        sonograd.load(os.fsencode(pcm_file) + b"x")
+
+
 def test_load_from_a_streamed_tar_file(pcm_file, tmp_path):
     with tarfile.open(tmp_path / "shard.tar", "w") as shard:
         shard.add(pcm_file, "clip.wav")
@@ -100,9 +114,9 @@ def test_load_names_the_file_that_it_cannot_read(tmp_path):
     [
         ({"frame_offset": -1}, ValueError, "frame_offset must be at least 0, but got -1"),
         ({"num_frames": 1.5}, TypeError, "num_frames must be an integer, but got 1.5"),
-        ({"backend": "vlc"}, ValueError, "backend must be one of .* but got 'vlc'"),
         ({"max_bytes": 0}, ValueError, "max_bytes must be at least 1, but got 0"),
         ({"uri": io.StringIO()}, TypeError, "but got a file in text mode"),
+        ({"uri": torch.zeros(9)}, TypeError, "but got Tensor"),
         ({"uri": 3}, TypeError, "uri must be a path or a binary file object, but got int"),
     ],
 )
@@ -183,6 +197,53 @@ def test_save_takes_what_a_model_returns(device, tmp_path):
     assert torch.equal(sonograd.load(tmp_path / "a.wav")[0], src.float().cpu())
 
 
+@pytest.mark.parametrize("rate", [8e3, np.float32(8000), torch.tensor(8000.0)])
+def test_a_whole_sample_rate_of_any_type(rate, tmp_path):
+    sonograd.save(tmp_path / "a.wav", PCM, rate)
+    assert sonograd.info(tmp_path / "a.wav").sample_rate == 8000
+
+
+@pytest.mark.parametrize(
+    ("name", "rate", "asked", "want"),
+    [
+        *(("a.mp3", 48000, bits, bits) for bits in (32000, 128000, 320000)),
+        *(("a.mp3", rate, 24000, 24000) for rate in (8000, 16000)),
+        ("a.mp3", 16000, 320000, 160000),
+        *(("a.opus", 48000, bits, bits) for bits in (32000, 192000.0)),
+    ],
+)
+def test_compression_is_a_bit_rate(name, rate, asked, want, tmp_path):
+    sonograd.save(tmp_path / name, 0.1 * torch.randn(2, 3 * rate), rate, compression=asked)
+    assert 8 * (tmp_path / name).stat().st_size / 3 == pytest.approx(want, rel=0.15)
+    assert sonograd.info(tmp_path / name).num_frames == 3 * rate
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("a.mp3", {"encoding": "PCM_S", "bits_per_sample": 16}, r"mp3 has no .* \('PCM_S', 16\); using \('MP3'"),
+        ("a.opus", {"bits_per_sample": 16}, "opus has no"),
+        ("a.flac", {"encoding": "PCM_F"}, r"using \('PCM_S', 16\)"),
+        ("a.flac", {"compression": 128000}, "no effect on FLAC"),
+        ("a.mp3", {"compression": 5}, "no effect on MP3"),
+    ],
+)
+def test_options_that_a_format_lacks_give_its_default_and_a_warning(name, options, message, tmp_path):
+    sonograd.save(tmp_path / name, _tone(), 16000)
+    want = sonograd.load(tmp_path / name)[0]
+    with pytest.warns(UserWarning, match=message):
+        sonograd.save(tmp_path / name, _tone(), 16000, **options)
+    assert torch.equal(sonograd.load(tmp_path / name)[0], want)
+
+
+@pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.ogg", "a.mp3"])
+def test_save_takes_what_info_reports(name, tmp_path):
+    sonograd.save(path := tmp_path / name, _tone(), 16000)
+    metadata = sonograd.info(path)
+    sonograd.save(path, _tone(), 16000, encoding=metadata.encoding, bits_per_sample=metadata.bits_per_sample)
+    assert sonograd.info(path) == metadata
+
+
 def test_a_long_ogg_file_and_its_quality(tmp_path):
     src = 0.1 * torch.randn(1, 2_200_000)
     sonograd.save(tmp_path / "long.ogg", src, 44100)
@@ -207,10 +268,11 @@ def test_a_long_ogg_file_and_its_quality(tmp_path):
         ({"sample_rate": 200001, "format": "ogg"}, ValueError, "at most 200000 for Vorbis, but got 200001"),
         ({"sample_rate": 44100, "format": "opus"}, RuntimeError, "cannot write 2 channels at 44100 Hz"),
         ({"src": torch.zeros(1, 0), "format": "flac"}, ValueError, "at least one sample for FLAC"),
-        ({"sample_rate": 0}, ValueError, "sample_rate must be at least 1, but got 0"),
+        ({"sample_rate": 0}, ValueError, "sample_rate must be .*, but got 0"),
+        ({"sample_rate": 8000.5}, ValueError, "sample_rate must be a whole number"),
+        ({"sample_rate": 2**31}, ValueError, "sample_rate must be at most"),
         ({"format": "m4a"}, ValueError, "format must be one of .*flac.*, but got 'm4a'"),
-        ({"encoding": "PCM_S", "bits_per_sample": 8}, ValueError, r"must be one of .* but got \('PCM_S', 8\)"),
-        ({"format": "flac", "compression": 9}, ValueError, "compression must be from 0 to 8 .* but got 9"),
+        ({"format": "flac", "compression": 9}, ValueError, "compression must be from 0 to 8, but got 9"),
         ({"uri": io.BytesIO()}, ValueError, "format must be given"),
     ],
 )

@@ -71,6 +71,14 @@ def test_a_pipe_and_a_descriptor_are_written_to(tmp_path, old):
         assert torch.equal(sonograd.load(file)[0], SRC)
 
 
+@pytest.mark.parametrize("name", ["missing/../a.wav", "a.wav/", "a.wav/../b.wav", "new/", "new/.", "link.wav"])
+def test_a_path_that_open_refuses_is_refused(old, name):
+    (link := old.with_name("link.wav")).symlink_to("missing/../a.wav")
+    with pytest.raises((FileNotFoundError, NotADirectoryError)):
+        sonograd.save(f"{old.parent}/{name}", SRC, 8000, format="wav")
+    assert (old.read_bytes(), sorted(old.parent.iterdir())) == (b"old", [old, link])
+
+
 def test_a_missing_folder_is_reported_under_the_given_name(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"nowhere/a\.wav"):
         sonograd.save(tmp_path / "nowhere" / "a.wav", SRC, 8000)

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 #: Samples as ``(time, channel)``.
 Block: TypeAlias = NDArray[Any]
 
+UNREAD = "it stops before the last bytes, which may be audio"
+
 
 class UndecodableError(Exception):
     """A decoder can make nothing of a file."""
@@ -30,6 +32,10 @@ class Decoder(ABC):
     #: What went wrong during the pass.
     failure: str | None = None
 
+    def kind(self) -> str:
+        """What the links of a chain must have in common."""
+        return f"{self.n_channels} channels at {self.sample_rate} Hz, as {self.dtype(False)}"
+
     def dtype(self, normalize: bool) -> str:
         """The type in which samples are returned."""
         stored = {("PCM_U", 8): "uint8", ("PCM_S", 16): "int16", ("PCM_S", 24): "int32", ("PCM_S", 32): "int32"}
@@ -45,10 +51,6 @@ class Decoder(ABC):
     @abstractmethod
     def blocks(self, start: int, stop: int, dtype: str) -> Iterator[Block]:
         """The frames from ``start`` up to ``stop``, as far as there are any."""
-
-    @abstractmethod
-    def count(self) -> int:
-        """How many frames ``blocks`` would give in all."""
 
     @abstractmethod
     def close(self) -> None:

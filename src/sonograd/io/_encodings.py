@@ -1,10 +1,12 @@
-"""Between torchaudio's ``format``, ``encoding`` and ``bits_per_sample`` and libsndfile's format and subtype."""
+"""Between torchaudio's options for a file and libsndfile's."""
 
+import warnings
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
-from sonograd._core.checks import check_choice
+from sonograd._core.checks import check_choice, check_number, check_range
 
 
 class Subtype(NamedTuple):
@@ -19,6 +21,7 @@ _U8, _S8 = Subtype("PCM_U8", "PCM_U", 8), Subtype("PCM_S8", "PCM_S", 8)
 _S16, _S24, _S32 = (Subtype(f"PCM_{bits}", "PCM_S", bits) for bits in (16, 24, 32))
 _F32, _F64 = Subtype("FLOAT", "PCM_F", 32), Subtype("DOUBLE", "PCM_F", 64)
 _COMPANDED = Subtype("ULAW", "ULAW", 8), Subtype("ALAW", "ALAW", 8)
+_SIGNED, _UNSIGNED = ((_S16, _S24, _S32, byte, _F32, _F64, *_COMPANDED) for byte in (_S8, _U8))
 _VORBIS, _OPUS, _MP3 = Subtype("VORBIS", "VORBIS"), Subtype("OPUS", "OPUS"), Subtype("MPEG_LAYER_III", "MP3")
 
 #: libsndfile's name of each format, and its subtypes. Of those that meet a request, the first is taken.
@@ -30,32 +33,52 @@ _FORMATS = {
     "mp3": ("MP3", (_MP3,)),
     "sph": ("NIST", (_S32, _S24, _S16, _S8, *_COMPANDED)),
     "nist": ("NIST", (_S16, _S24, _S32, _S8, *_COMPANDED)),
-    "aiff": ("AIFF", (_S16, _S24, _S32, _S8, _F32, _F64, *_COMPANDED)),
-    "au": ("AU", (_S16, _S24, _S32, _S8, _F32, _F64, *_COMPANDED)),
-    "caf": ("CAF", (_S16, _S24, _S32, _S8, _F32, _F64, *_COMPANDED)),
-    "rf64": ("RF64", (_S16, _S24, _S32, _U8, _F32, _F64, *_COMPANDED)),
-    "w64": ("W64", (_S16, _S24, _S32, _U8, _F32, _F64, *_COMPANDED)),
+    **{format: (format.upper(), _SIGNED) for format in ("aiff", "au", "caf")},
+    **{format: (format.upper(), _UNSIGNED) for format in ("rf64", "w64")},
 }
 _ALIASES = {"aif": "aiff", "nis": "nist", "oga": "ogg", "vorbis": "ogg"}
 
 #: Left to itself, a WAV file stores what the tensor holds.
 _WAV_DEFAULTS = {torch.uint8: _U8, torch.int16: _S16, torch.int32: _S32, torch.float64: _F64}
 
+#: Where Vorbis and Opus keep each of WAV's channels: the centre is second, and the subwoofer last.
+OGG_CHANNELS = {len(order): list(map(int, order)) for order in ("021", "02134", "021534", "0216534", "02175634")}
 
-def choose(format: str, encoding: str | None, bits_per_sample: int | None, dtype: torch.dtype) -> tuple[str, Subtype]:
+
+def choose(format: str, encoding: str | None, bits: int | None, dtype: torch.dtype) -> tuple[str, Subtype]:
     """The format and subtype that libsndfile is to write."""
     format = _ALIASES.get(format.lower(), format.lower())
     check_choice("format", format, list(_FORMATS))
     name, subtypes = _FORMATS[format]
-    if format == "wav" and encoding is None and bits_per_sample is None:
-        return name, _WAV_DEFAULTS.get(dtype, _F32)
+    default = _WAV_DEFAULTS.get(dtype, _F32) if format == "wav" else subtypes[0]
+    if not encoding and not bits:
+        return name, default
     for subtype in subtypes:
-        if encoding in (None, subtype.encoding, subtype.encoding.lower()) and bits_per_sample in (None, subtype.bits):
+        if (encoding or subtype.encoding).upper() in (subtype.encoding, name) and bits in (None, subtype.bits or 0):
             return name, subtype
-    allowed = ", ".join(f"({subtype.encoding!r}, {subtype.bits})" for subtype in subtypes)
-    raise ValueError(
-        f"for {format}, (encoding, bits_per_sample) must be one of {allowed}, but got ({encoding!r}, {bits_per_sample})"
-    )
+    warnings.warn(f"{format} has no (encoding, bits_per_sample) of {encoding, bits}; using {default[1:]}", stacklevel=3)
+    return name, default
+
+
+def choose_level(compression: float | None, codec: str, rate: int, n_channels: int) -> tuple[float | None, str | None]:
+    """The level, from 0 for the largest file to 1, and the mode. From 1000 on, ``compression`` is in bit/s."""
+    # Unless it is given a bit rate, the surround encoder drops the treble.
+    kbps = 64.0 * n_channels if codec == "OPUS" and 3 <= n_channels <= 8 else 0
+    if compression is not None:
+        check_number("compression", compression)
+        if compression < 1000 and codec in ("FLAC", "VORBIS"):
+            check_range("compression", compression, *((0, 8) if codec == "FLAC" else (-1, 10)))
+            return compression / 8 if codec == "FLAC" else 1 - max(compression, 0) / 10, None
+        if compression >= 1000 and codec in ("MP3", "OPUS"):
+            kbps = compression / 1000
+        else:
+            warnings.warn(f"compression={compression} has no effect on {codec}", stacklevel=3)
+    if codec != "MP3" or not kbps:
+        return np.interp(kbps / n_channels, (6, 256), (1, 0)) if kbps else None, None
+    least, most = (32, 320) if rate >= 32000 else (8, 160) if rate >= 16000 else (8, 64)
+    # At a constant rate, the header with the exact length must fit into a packet. libsndfile rounds the rate down.
+    mode = "CONSTANT" if kbps * 1000 * (144 if rate >= 32000 else 72) >= 192 * rate else "AVERAGE"
+    return np.interp(max(kbps, least) + 0.5, (least, most), (1, 0)), mode
 
 
 def describe_subtype(format: str, name: str) -> tuple[str, int]:

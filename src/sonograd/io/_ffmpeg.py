@@ -1,16 +1,18 @@
 """The second decoder: FFmpeg, through PyAV. Importing this module imports PyAV."""
 
 import itertools
-import sys
 from collections.abc import Generator, Iterator
-from typing import BinaryIO, cast
+from contextlib import suppress
+from typing import Any, BinaryIO, cast
 
 import av
 import numpy as np
 from av.audio.plane import AudioPlane
 from av.container import InputContainer
 
-from sonograd.io._decoder import Block, Decoder, UndecodableError
+from sonograd.io._containers import Layout
+from sonograd.io._decoder import UNREAD, Block, Decoder, UndecodableError
+from sonograd.io._links import leaves_audio
 from sonograd.io._source import Cursor, Source
 
 #: FFmpeg follows playlists, scripts and references to other files and to URLs. So it gets only the containers that hold
@@ -20,6 +22,9 @@ _CONFINEMENT = {
     "mpeg,mpegts,mxf,nistsphere,nut,ogg,rm,shn,tak,truehd,tta,voc,w64,wav,wv",
     "protocol_whitelist": "none",
 }
+
+#: Before version 19, PyAV by default refuses tags that are not UTF-8.
+_LENIENCE: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 
 _SAMPLE_TYPES = {"u8": "uint8", "s16": "int16", "s32": "int32", "s64": "int64", "flt": "float32", "dbl": "float64"}
 _ENCODINGS = {"pcm_mulaw": ("ULAW", 8), "pcm_alaw": ("ALAW", 8)}
@@ -32,7 +37,7 @@ _LONGEST_PACKET = 2**17
 def _open(source: Source) -> tuple[InputContainer, av.AudioStream]:
     try:
         file = cast(BinaryIO, Cursor(source))
-        container = av.open(file, "r", container_options=dict(_CONFINEMENT), metadata_errors="replace")
+        container = av.open(file, "r", container_options=dict(_CONFINEMENT), **_LENIENCE)
     except av.FFmpegError as error:
         raise UndecodableError(error.strerror) from error
     stream = container.streams.best("audio")
@@ -67,18 +72,17 @@ def _samples(frame: av.AudioFrame, dtype: str) -> Block:
     block: Block = flat.reshape(n_channels, -1).T if is_planar else flat.reshape(-1, n_channels)
     if stored.kind == "f" or stored == dtype:
         return block.astype(dtype, copy=False)
-    block = block.astype(dtype)
-    np.subtract(block, 128 * (stored.kind == "u"), out=block)
-    np.divide(block, 2.0 ** (8 * stored.itemsize - 1), out=block)
-    return block
+    return cast(Block, (block.astype(dtype) - 128 * (stored.kind == "u")) / 2.0 ** (8 * stored.itemsize - 1))
 
 
 class FFmpeg(Decoder):
     """Always decodes from the start: timestamps are too coarse to seek by, and AAC's noise depends on all before it."""
 
-    def __init__(self, source: Source) -> None:
-        self._source = source
-        self._container, self._stream = _open(source)
+    def __init__(self, layout: Layout) -> None:
+        source, name, end = layout
+        self._source = source if name == "MP3" else source.part(0, end)  # or it may take what follows for audio
+        self._is_followed = leaves_audio(source, self._source.size)
+        self._container, self._stream = _open(self._source)
         if self._stream.codec_context.name == "flac":  # or else a damaged packet passes for audio
             self._stream.codec_context.options = {"err_detect": "crccheck+explode"}
         self._frames = self._decode()
@@ -104,19 +108,17 @@ class FFmpeg(Decoder):
                     self.failure = error.strerror
         except av.FFmpegError as error:
             self.failure = error.strerror
+        self.failure = self.failure or (UNREAD if self._is_followed else None)
 
     def is_longer_than(self, n_frames: int) -> bool:
         container, stream = _open(self._source)
         # Durations are rounded, and include what the encoder padded.
         left, scale = 1.02 * n_frames + 2**14, float(stream.time_base or 0) * self.sample_rate
-        with container:
-            try:
-                for packet in container.demux(stream):
-                    left -= min((packet.duration or 0) * scale, _LONGEST_PACKET)
-                    if left < 0:
-                        return True
-            except av.FFmpegError:
-                pass  # decoding will meet it again
+        with container, suppress(av.FFmpegError):  # decoding will meet it again
+            for packet in container.demux(stream):
+                left -= min((packet.duration or 0) * scale, _LONGEST_PACKET)
+                if left < 0:
+                    return True
         return False
 
     def blocks(self, start: int, stop: int, dtype: str) -> Iterator[Block]:
@@ -131,8 +133,3 @@ class FFmpeg(Decoder):
             if position >= stop:
                 return
         self.end = position
-
-    def count(self) -> int:
-        for _ in self.blocks(sys.maxsize, sys.maxsize, "float32"):
-            pass
-        return self.end or 0

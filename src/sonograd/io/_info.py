@@ -1,10 +1,10 @@
 """What a file holds, without its samples."""
 
+import sys
 from dataclasses import dataclass
 
-from sonograd.io._decoder import Decoder
-from sonograd.io._files import File, check_backend
 from sonograd.io._reading import read
+from sonograd.io._source import Readable
 
 
 @dataclass
@@ -32,32 +32,18 @@ class AudioMetaData:
     encoding: str
 
 
-def _metadata(decoder: Decoder) -> AudioMetaData:
-    return AudioMetaData(
-        decoder.sample_rate, decoder.count(), decoder.n_channels, decoder.bits_per_sample, decoder.encoding
-    )
-
-
-def info(uri: File, format: str | None = None, buffer_size: int = 4096, backend: str | None = None) -> AudioMetaData:
-    """Describe an audio file as ``load`` would read it.
+def info(
+    uri: Readable, format: str | None = None, buffer_size: int = 4096, backend: str | None = None
+) -> AudioMetaData:
+    """Describe an audio file as ``load`` would read it. Its arguments and errors are those of ``load``.
 
     The length in a header is checked against the end of the file. A file that states none or a wrong one, or that needs
     PyAV, is decoded to count its frames, which takes time but no memory.
-
-    Args:
-        uri: A path, or a file object in binary mode. One that can seek is left where it stood.
-        format: Has no effect: the content decides.
-        buffer_size: Has no effect.
-        backend: Has no effect.
-
-    Raises:
-        OSError: The file cannot be opened.
-        RuntimeError: Its content cannot be decoded.
 
     Example:
         >>> sonograd.save("noise.flac", 0.1 * torch.randn(2, 8000), 16000)
         >>> info("noise.flac")
         AudioMetaData(sample_rate=16000, num_frames=8000, num_channels=2, bits_per_sample=16, encoding='FLAC')
     """
-    check_backend(backend)
-    return read(uri, _metadata)
+    first, _, n_frames = read(uri, lambda decoder, _: list(decoder.blocks(sys.maxsize, sys.maxsize, "float32")))
+    return AudioMetaData(first.sample_rate, n_frames, first.n_channels, first.bits_per_sample, first.encoding)

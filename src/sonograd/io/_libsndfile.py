@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from sonograd.io import _containers, _flac, _mp3, _ogg
-from sonograd.io._decoder import Block, Decoder, UndecodableError
-from sonograd.io._encodings import describe_subtype
+from sonograd.io import _flac, _ogg
+from sonograd.io._containers import MP3_PACKET, Layout
+from sonograd.io._decoder import UNREAD, Block, Decoder, UndecodableError
+from sonograd.io._encodings import OGG_CHANNELS, describe_subtype
+from sonograd.io._links import leaves_audio
 from sonograd.io._source import Cursor, Source
 
 #: Samples in one read, over all channels.
@@ -19,20 +21,28 @@ _BLOCK = 2**16
 #: The length that libsndfile reports when a header gives none.
 _UNKNOWN_LENGTH = 2**63 - 1
 
-#: libsndfile's code for "does not exist", which it also gives for an MP3 file that holds no audio.
-_BAD_FILE = 7
-
 #: The longest block of Vorbis, and the most frames in a page: 255 packets, each of half a block.
 _VORBIS_BLOCK = 8192
 _VORBIS_PAGE = 255 * _VORBIS_BLOCK // 2
 
 
 @functools.cache
-def _sound_file() -> Any:
-    """``SoundFile`` without its seek after each read, which garbles MP3 and fails on FLAC of unset length."""
+def sound_file() -> Any:
+    """``SoundFile``, with two faults mended."""
     import soundfile
 
-    return type("SoundFile", (soundfile.SoundFile,), {"seekable": lambda self: False})
+    class SoundFile(soundfile.SoundFile):  # type: ignore[misc]
+        _was_closed = False
+
+        def seekable(self) -> bool:
+            return False  # or it seeks after each read, which garbles MP3 and fails on FLAC of unset length
+
+        def close(self) -> None:
+            if not self._was_closed:  # after an interrupt, it would free its memory twice
+                self._was_closed = True
+                super().close()
+
+    return SoundFile
 
 
 class _Overstated(Cursor):
@@ -54,15 +64,14 @@ class _Overstated(Cursor):
 class Libsndfile(Decoder):
     """Seeks as close to the wanted frames as gives the same samples as reading from the start."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, layout: Layout) -> None:
         import soundfile
 
-        if _containers.is_unfinished_wav(source):
-            raise UndecodableError("its header was never finished")
-        mp3 = _mp3.length(source)
-        if mp3.goes_on or _ogg.has_several_streams(source):  # it would stop after the first without a word
-            raise UndecodableError("it holds several streams")
-        self._source, self._error, self._is_overstated = source, soundfile.LibsndfileError, mp3.is_uncounted
+        self._layout, self._source, self._error = layout, layout.source, soundfile.LibsndfileError
+        self._is_overstated = layout.name == "MP3" and layout.end is None
+        # A descriptor spares a call to Python for each few kB, but only two formats may start in the middle of one.
+        starts_well = self._source.origin == 0 or layout.name in ("MP3", "FLAC")
+        self._descriptor = self._source.descriptor if starts_well and not self._is_overstated else None
         self._file = file = self._open()
         self._is_fresh = True
         self.sample_rate, self.n_channels, self._frames = file.samplerate, file.channels, int(file.frames)
@@ -73,22 +82,38 @@ class Libsndfile(Decoder):
         self._is_plain = self.encoding in ("PCM_S", "PCM_U", "PCM_F", "ULAW", "ALAW")
         if not self._is_overstated and self._frames != _UNKNOWN_LENGTH:
             # Some MP3 encoders count the packet that holds the count.
-            self.promised = self._frames - _mp3.PACKET * (self._is_mpeg and not mp3.lacks_bytes)
+            self.promised = self._frames - MP3_PACKET * (self._is_mpeg and (layout.end or 0) <= self._source.size)
+        is_surround = file.subtype == "VORBIS" or (file.subtype == "OPUS" and _ogg.opus_mapping(layout.source) == b"\1")
+        self._order = OGG_CHANNELS.get(self.n_channels) if is_surround else None
 
     def _open(self) -> Any:
-        source = self._source
-        handle: int | Cursor = _Overstated(source) if self._is_overstated else Cursor(source)
-        if source.descriptor is not None and not self._is_overstated:  # spares a call to Python for each few kB
-            source.rewind()
-            handle = os.dup(source.descriptor)
+        self._cursor = (_Overstated if self._is_overstated else Cursor)(self._source)
+        if self._descriptor is not None:
+            os.lseek(self._descriptor, self._source.origin, os.SEEK_SET)
         try:
-            return _sound_file()(handle)
+            return sound_file()(self._cursor if self._descriptor is None else os.dup(self._descriptor))
         except self._error as error:
-            reason = "Format not recognised" if error.code == _BAD_FILE else error.error_string
-            raise UndecodableError(reason) from error
+            # It says "does not exist", which is code 7, of an MP3 file that holds no audio.
+            raise UndecodableError("Format not recognised" if error.code == 7 else error.error_string) from error
 
     def close(self) -> None:
         self._file.close()
+
+    def _check_rest(self) -> None:
+        """Once it has stopped, look at the bytes that it has not read."""
+        source, name, stated = self._layout
+        position = self._cursor.tell()
+        if self._descriptor is not None:
+            position = os.lseek(self._descriptor, 0, os.SEEK_CUR) - source.origin
+        if self._is_overstated and position < source.size and not leaves_audio(source, position):
+            self.failure = None  # it gave up in padding
+        if name in ("MP3", "Ogg"):  # the last packets may hold only the encoder's padding
+            position += 64 + 3 * MP3_PACKET * position // max(self._frames, 1)
+        elif position < source.size:  # chunks may follow the samples
+            position = stated or position
+        is_undercounted = _flac.last_time(source) > self._frames if name == "FLAC" else not (stated or self._frames)
+        if not self._layout.is_cut_off and (is_undercounted or leaves_audio(source, position)):
+            self.failure = self.failure or UNREAD
 
     def _seek(self, position: int) -> bool:
         """Start anew from ``position``. A decoder that has been used keeps state, and one that failed stays broken."""
@@ -109,7 +134,7 @@ class Libsndfile(Decoder):
             return max(min(start, self._frames - last_page - _VORBIS_BLOCK), 0)
         if self._is_mpeg:
             # A packet can borrow bits from up to 255 before it, and the filter bank rounds in a cycle of 16.
-            return max(start // (16 * _mp3.PACKET) - 17, 0) * 16 * _mp3.PACKET
+            return max(start // (16 * MP3_PACKET) - 17, 0) * 16 * MP3_PACKET
         if self.encoding == "OPUS":
             return max(start - 2 * self.sample_rate, 0)
         return start
@@ -117,15 +142,15 @@ class Libsndfile(Decoder):
     def _read(self, count: int, dtype: str) -> Block:
         """The next frames. If there are fewer than ``count``, there are no more."""
         block = np.empty((count, self.n_channels), "int16" if dtype == "uint8" else dtype)
-        is_marked = not self._is_plain  # soundfile does not say how far a read got before it failed
-        if is_marked:
+        if not self._is_plain:  # soundfile does not say how far a read got before it failed
             block.fill(np.nan)
         try:
             filled = len(self._file.read(out=block))
         except self._error as error:
             self.failure = error.error_string
-            filled = int((~np.isnan(block[:, -1])).sum()) if is_marked else 0
+            filled = 0 if self._is_plain else int((~np.isnan(block[:, -1])).sum())
         block = block if filled == count else block[:filled].copy()
+        block = block if self._order is None else block[:, self._order]
         return ((block >> 8) + 128).astype(np.uint8) if dtype == "uint8" else block
 
     def _blocks_from(self, landing: int, start: int, stop: int, dtype: str) -> Iterator[Block]:
@@ -148,29 +173,23 @@ class Libsndfile(Decoder):
             yield from self._blocks_from(0, start, stop, dtype)
         elif position < stop:
             self.end = position
+            self._check_rest()
 
     def is_longer_than(self, n_frames: int) -> bool:
         if self._frames <= n_frames or not self._can_seek:
             return self._frames > n_frames
         # In FLAC, a seek that is steered by a wrong length may fail, or decode all on the way.
-        if self.encoding == "FLAC" and (least := _flac.least_frames(self._source)) is not None:
-            return least > n_frames
+        if self.encoding == "FLAC" and (last := _flac.last_time(self._source)) >= 0:
+            return last > n_frames
         with suppress(self._error):
             return self._seek(n_frames) and len(self._file.read(1)) == 1
         return False
 
     def blocks(self, start: int, stop: int, dtype: str) -> Iterator[Block]:
         if start >= self._frames:
-            self.count()
-            return iter(())
+            return self._blocks_from(self._landing(max(self.promised - 1, 0)), _UNKNOWN_LENGTH, _UNKNOWN_LENGTH, dtype)
         landing = self._landing(start)
         if self.encoding == "OPUS" and landing > 0:
             before_end = ((self._frames - position) / self.sample_rate for position in (landing, start))
             landing = landing if _ogg.opus_forgets(self._source, *before_end) else 0
         return self._blocks_from(landing, start, stop, dtype)
-
-    def count(self) -> int:
-        landing = self._landing(max(self.promised - 1, 0))
-        for _ in self._blocks_from(landing, _UNKNOWN_LENGTH, _UNKNOWN_LENGTH, "float32"):
-            pass
-        return self.end or 0

@@ -8,19 +8,8 @@ from torch import Tensor
 
 from sonograd._core.checks import check_integer
 from sonograd.io._decoder import Block, Decoder
-from sonograd.io._files import File, check_backend, describe
 from sonograd.io._reading import read
-
-
-def _collect(decoder: Decoder, start: int, count: int, dtype: str, max_bytes: int) -> list[Block] | None:
-    """Up to ``count`` frames, or ``None`` if they take more than ``max_bytes``."""
-    room = max_bytes // (decoder.n_channels * np.dtype(dtype).itemsize)
-    if count == 0:
-        return []
-    if count > room and decoder.is_longer_than(start + room):
-        return None
-    blocks = list(decoder.blocks(start, start + min(count, room + 1), dtype))
-    return blocks if sum(map(len, blocks)) <= room else None
+from sonograd.io._source import Readable, describe
 
 
 def _joined(blocks: list[Block], n_channels: int, dtype: str, channels_first: bool) -> Tensor:
@@ -34,7 +23,7 @@ def _joined(blocks: list[Block], n_channels: int, dtype: str, channels_first: bo
 
 
 def load(
-    uri: File,
+    uri: Readable,
     frame_offset: int = 0,
     num_frames: int = -1,
     normalize: bool = True,
@@ -50,7 +39,7 @@ def load(
     Of a file that is cut off or damaged, the readable part is returned with a warning.
 
     Args:
-        uri: A path, or a file object in binary mode. One that can seek is left where it stood.
+        uri: A path, a file's content as bytes or a uint8 tensor, or a binary file object, which is left where it stood.
         frame_offset: Samples to skip in each channel.
         num_frames: The most samples to read from each channel, or -1 for all.
         normalize: Return float32, with full scale at 1. If false, a WAV file keeps the type that it stores: uint8,
@@ -59,8 +48,7 @@ def load(
         format: Has no effect: the content decides.
         buffer_size: Has no effect.
         backend: Has no effect.
-        max_bytes: The largest tensor to return, or ``None`` for any. The default of 4 GiB is three hours of stereo at
-            48 kHz.
+        max_bytes: The largest tensor to return, or ``None`` for any.
 
     Returns:
         The samples, and their rate in Hz.
@@ -75,22 +63,21 @@ def load(
         >>> waveform.shape, sample_rate
         (torch.Size([2, 8000]), 16000)
     """
-    check_integer("frame_offset", frame_offset, 0)
-    check_integer("num_frames", num_frames, -1)
-    check_backend(backend)
-    if max_bytes is not None:
-        check_integer("max_bytes", max_bytes)
-    count = sys.maxsize if num_frames == -1 else int(num_frames)
-    limit = sys.maxsize if max_bytes is None else int(max_bytes)
+    offset, count = check_integer("frame_offset", frame_offset, 0), check_integer("num_frames", num_frames, -1)
+    stop = offset + (sys.maxsize if count == -1 else count)
+    limit = sys.maxsize if max_bytes is None else check_integer("max_bytes", max_bytes)
 
-    def decode(decoder: Decoder) -> tuple[Tensor, int]:
-        dtype = decoder.dtype(normalize)
-        blocks = _collect(decoder, int(frame_offset), count, dtype, limit)
-        if blocks is None:
-            raise RuntimeError(
-                f"{describe(uri)} decodes to more than max_bytes={limit}; "
-                "raise that, or read a part with frame_offset and num_frames"
-            )
-        return _joined(blocks, decoder.n_channels, dtype, channels_first), decoder.sample_rate
+    def decode(decoder: Decoder, before: int) -> list[Block]:
+        dtype, start = decoder.dtype(normalize), max(offset - before, 0)
+        last = offset - before + int(limit) // (decoder.n_channels * np.dtype(dtype).itemsize)
+        if stop - before <= last or not decoder.is_longer_than(last):
+            blocks = list(decoder.blocks(start, min(stop - before, last + 1), dtype)) if num_frames else []
+            if start + sum(map(len, blocks)) <= last:
+                return blocks
+        raise RuntimeError(
+            f"{describe(uri)} decodes to more than max_bytes={limit}; "
+            "raise that, or read a part with frame_offset and num_frames"
+        )
 
-    return read(uri, decode)
+    first, blocks, _ = read(uri, decode)
+    return _joined(blocks, first.n_channels, first.dtype(normalize), channels_first), first.sample_rate

@@ -7,12 +7,12 @@ from sonograd.io._source import Source
 _HEADER = 27
 _LONGEST_PAGE = _HEADER + 255 + 255 * 255
 _CONTINUES_PACKET, _ENDS_STREAM = 1, 4
+OPENING = b"OggS\0\2"
 
 
-def _last_page(source: Source, spared: int = 0) -> bytes:
-    """From the start of the last page to the end of the file, as if that came ``spared`` bytes earlier."""
-    begin = max(source.size - spared - 2 * _LONGEST_PAGE, 0)
-    tail = source.read_at(begin, source.size - spared - begin)
+def _last_page(source: Source) -> bytes:
+    """From the start of the last page to the end of the file."""
+    tail = source.read_at(max(source.size - 2 * _LONGEST_PAGE, 0), 2 * _LONGEST_PAGE)
     start = tail.rfind(b"OggS\0")
     return tail[start:] if start >= 0 else b""
 
@@ -30,26 +30,30 @@ def _time(page: bytes) -> int:
     return int.from_bytes(page[6:14], "little", signed=True)
 
 
-def frames_in_last_page(source: Source) -> int | None:
-    """How much time the last page adds, if it is whole and both it and the one before it state theirs."""
-    last = _last_page(source)
-    before = _last_page(source, len(last))
-    if is_cut(source) or len(before) < _HEADER or not 0 <= _time(before) <= _time(last):
+def frames_in_last_page(source: Source) -> int:
+    """How much time the last page adds, or 0 unless it is whole and both it and the one before it state theirs."""
+    before = last_time(source.part(0, source.size - len(_last_page(source))))
+    return max(last_time(source) - before, 0) if before >= 0 and (end(source) or 0) <= source.size else 0
+
+
+def end(source: Source) -> int | None:
+    """Where the last page ends. That is past the file's end if it is incomplete, or not marked as the last."""
+    if not (page := _last_page(source)):
         return None
-    return _time(last) - _time(before)
+    return source.size + (_size(page) - len(page) if len(page) >= _HEADER and page[5] & _ENDS_STREAM else 1)
 
 
-def is_cut(source: Source) -> bool:
-    """Whether the last page is incomplete, or not marked as the last."""
+def last_time(source: Source) -> int:
+    """The time of the last page, or -1 if it states none or has audio of another stream than the first."""
     page = _last_page(source)
-    return bool(page) and (len(page) < _HEADER or not page[5] & _ENDS_STREAM or _size(page) > len(page))
+    if len(page) < _HEADER:
+        return last_time(source.part(0, source.size - len(page))) if page else -1
+    return _time(page) if page[14:18] == source.read_at(14, 4) or _time(page) == 0 else -1
 
 
-def has_several_streams(source: Source) -> bool:
-    """Whether the last page has another serial number than the first."""
-    first = source.read_at(0, 18)
-    last = _last_page(source) if first.startswith(b"OggS") else b""
-    return len(last) >= 18 and last[14:18] != first[14:]
+def opus_mapping(source: Source) -> bytes:
+    """0 for mono and stereo, 1 for surround, and more for channels without speakers."""
+    return source.read_at(46, 1)
 
 
 def _is_celt(page: bytes) -> bool:
@@ -67,7 +71,7 @@ def opus_forgets(source: Source, first: float, last: float) -> bool:
 
     That mode soon forgets where decoding began. The speech mode may differ for good, by a percent of the signal.
     """
-    final, has_one_stream = _last_page(source), source.read_at(46, 1) == b"\0"
+    final, has_one_stream = _last_page(source), opus_mapping(source) == b"\0"
     if len(final) < _HEADER or not has_one_stream:
         return False
     position, (begin, end) = 0, (_time(final) - 48000 * seconds for seconds in (first, last))

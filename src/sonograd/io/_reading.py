@@ -4,69 +4,53 @@ import importlib
 import warnings
 from collections.abc import Callable
 from contextlib import closing
-from typing import TypeVar
 
-from sonograd.io import _mp3
-from sonograd.io._containers import format_name, is_cut_off
-from sonograd.io._decoder import Decoder, UndecodableError
-from sonograd.io._files import File, describe
+from sonograd.io._containers import MP3_PACKET, Layout
+from sonograd.io._decoder import UNREAD, Block, Decoder, UndecodableError
 from sonograd.io._libsndfile import Libsndfile
-from sonograd.io._source import Source, open_source
+from sonograd.io._links import links
+from sonograd.io._source import Readable, describe, open_source
 
-_Result = TypeVar("_Result")
-
-
-class _NeedsPyAVError(UndecodableError):
-    pass
+#: What to do with a decoder, given the number of frames in the links before its own.
+_Job = Callable[[Decoder, int], list[Block]]
 
 
-def _ffmpeg(source: Source) -> Decoder:
+def _ffmpeg(layout: Layout) -> Decoder:
     try:
         importlib.import_module("av")
     except ImportError as error:
-        name = format_name(source)
-        subject = f"this {name} file" if name else "a format that libsndfile does not know"
-        raise _NeedsPyAVError(f"{subject} needs PyAV: pip install 'sonograd[av]'") from error
+        raise UndecodableError(
+            f"this {layout.name or 'kind of'} file needs PyAV: pip install 'sonograd[av]'"
+        ) from error
     from sonograd.io._ffmpeg import FFmpeg
 
-    return FFmpeg(source)
-
-
-def _damage(source: Source, decoder: Decoder, promised: int) -> str | None:
-    """What is wrong with the part of the file that the decoder went through."""
-    if decoder.end is not None and (decoder.end < promised or is_cut_off(source)):
-        return f"is damaged or cut off, and gives only {decoder.end} frames"
-    # Around a damaged packet of FLAC, whose count is exact, FFmpeg can give another packet twice.
-    has_excess = decoder.encoding == "FLAC" and 0 < promised < (decoder.end or 0)
-    return "is damaged or cut off" if decoder.failure or has_excess else None
+    return FFmpeg(layout)
 
 
 def _does_better(decoder: Decoder, failed: Decoder) -> bool:
     """Whether it gets further than one that failed, or as far without failing."""
+    if decoder.sample_rate != failed.sample_rate and failed.end != 0:  # FFmpeg gives all Opus at 48 kHz
+        return False
     if decoder.end is None or failed.end is None:
         return decoder.end is None
     gain = decoder.end - failed.end
-    if decoder.encoding == "MP3" and 0 < gain <= _mp3.PACKET:  # FFmpeg makes up the rest of a cut packet, silently
+    if decoder.encoding == "MP3" and 0 < gain <= MP3_PACKET:  # FFmpeg makes up the rest of a cut packet, silently
         return False
-    return gain > 0 or decoder.failure is None
+    return gain > 0 or (decoder.failure is None and (failed.encoding, failed.failure) != ("FLAC", UNREAD))
 
 
-def _explain(reasons: list[str]) -> str:
-    return "; ".join(reason.rstrip(".") for reason in reasons)
-
-
-def _run(source: Source, name: str, job: Callable[[Decoder], _Result]) -> tuple[_Result, str | None]:
-    """The result, and a warning to go with it."""
-    if source.size == 0:
-        raise RuntimeError(f"cannot read {name} as audio: it is empty, or already read to its end")
-    best: tuple[Decoder, _Result] | None = None
+def _run(layout: Layout, job: _Job, before: int) -> tuple[Decoder, list[Block], str | None]:
+    """Use libsndfile, and then FFmpeg if that fails or leaves audio unread. Also say what is wrong with the file."""
+    if layout.source.size == 0:
+        raise UndecodableError("it is empty, or already read to its end")
+    best: tuple[Decoder, list[Block]] | None = None
     reasons, promised = [], 0
     for library, make in (("libsndfile", Libsndfile), ("FFmpeg", _ffmpeg)):
         try:
-            with closing(make(source)) as decoder:
-                result = job(decoder)
+            with closing(make(layout)) as decoder:
+                result = job(decoder, before)
         except UndecodableError as error:
-            reasons.append(str(error) if isinstance(error, _NeedsPyAVError) else f"{library}: {error}")
+            reasons.append(f"{library}: {error}")
             continue
         promised = max(promised, decoder.promised)
         if best is None or _does_better(decoder, best[0]):
@@ -74,23 +58,39 @@ def _run(source: Source, name: str, job: Callable[[Decoder], _Result]) -> tuple[
         if decoder.failure is None:
             break
         reasons.append(f"{library}: {decoder.failure}")
+    why = "; ".join(reason.rstrip(".") for reason in reasons)
     if best is None:
-        verdict = "it is cut off" if is_cut_off(source) else "no decoder takes it"
-        raise RuntimeError(f"cannot read {name} as audio: {verdict} ({_explain(reasons)})")
+        raise UndecodableError(f"{'it is cut off' if layout.is_cut_off else 'no decoder takes it'} ({why})")
     decoder, result = best
-    damage = _damage(source, decoder, promised)
-    if damage is None:
-        return result, None
-    damage += f" ({_explain(reasons)})" if decoder.failure else ""
+    is_short = decoder.end is not None and (decoder.end < promised or layout.is_cut_off)
+    # Around a damaged packet of FLAC, whose count is exact, FFmpeg can give another packet twice.
+    if not (is_short or decoder.failure or (decoder.encoding == "FLAC" and 0 < promised < (decoder.end or 0))):
+        return decoder, result, None
+    damage = "is damaged or cut off" + f", and gives only {before + (decoder.end or 0)} frames" * is_short
+    damage += f" ({why})" if decoder.failure else ""
     if decoder.end == 0:
-        raise RuntimeError(f"cannot read {name} as audio: it {damage}")
-    return result, f"{name} {damage}; only the readable part is used"
+        raise UndecodableError(f"it {damage}")
+    return decoder, result, damage
 
 
-def read(uri: File, job: Callable[[Decoder], _Result]) -> _Result:
-    """Run ``job`` on libsndfile, and again on FFmpeg if that fails to open the file or to decode it."""
+def read(uri: Readable, job: _Job) -> tuple[Decoder, list[Block], int]:
+    """Run ``job`` on each link, until it has enough. Return the first decoder, the blocks and the frames passed."""
+    first, blocks, before, warning = None, [], 0, None
     with open_source(uri) as source:
-        result, warning = _run(source, describe(uri), job)
-    if warning is not None:
-        warnings.warn(warning, stacklevel=3)
-    return result
+        for link in links(source):
+            try:
+                decoder, result, damage = _run(link, job, before)
+                if first and decoder.kind() != first.kind():
+                    raise UndecodableError(f"it changes to {decoder.kind()}")
+            except UndecodableError as error:
+                if not first:
+                    raise RuntimeError(f"cannot read {describe(uri)} as audio: {error}") from None
+                warning = f"goes on as another file after {before} frames, but {error}"
+                break
+            first, before, warning = first or decoder, before + (decoder.end or 0), warning or damage
+            blocks += result
+            if decoder.end is None:
+                break
+    if warning:
+        warnings.warn(f"{describe(uri)} {warning}; only the readable part is used", stacklevel=3)
+    return first or decoder, blocks, before

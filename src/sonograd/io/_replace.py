@@ -1,8 +1,11 @@
 """Writing a file so that it is either whole or as it was."""
 
+import errno
+import io
 import os
 import stat
 from contextlib import suppress
+from typing import Any
 
 #: Names of files that are open already. Whoever holds one would not see a file put in its place.
 _DESCRIPTORS = ("/dev/fd/", "/dev/stdout", "/dev/stderr", "/proc/")
@@ -18,7 +21,7 @@ def _inherit(path: str, old: os.stat_result) -> None:
         os.chmod(path, stat.S_IMODE(old.st_mode))
 
 
-def _write_beside(target: str, content: memoryview, old: os.stat_result | None) -> None:
+def _write_beside(target: str, content: bytes, old: os.stat_result | None) -> None:
     if old is not None:
         os.close(os.open(target, os.O_WRONLY))  # a rename would go past a file's write protection
     draft = os.path.join(os.path.dirname(target), f".sonograd-{os.urandom(8).hex()}.tmp")
@@ -38,7 +41,7 @@ def _write_beside(target: str, content: memoryview, old: os.stat_result | None) 
         raise
 
 
-def _fill(path: str, content: memoryview) -> None:
+def _fill(path: str, content: bytes) -> None:
     """An empty file has nothing to lose, and may be a temporary one that its owner holds open."""
     try:
         with open(path, "wb") as file:
@@ -49,20 +52,33 @@ def _fill(path: str, content: memoryview) -> None:
         raise
 
 
-def replace(path: str, content: memoryview) -> None:
+def _destination(path: str) -> str:
+    """Follow links, and leave the rest to the system: ``realpath`` would tidy a path that ``open`` refuses."""
+    while os.path.islink(path):
+        path = os.path.join(os.path.dirname(path), os.readlink(path))
+    return path
+
+
+def write_all(file: Any, content: bytes) -> None:
+    """A file without a buffer may take only a part at a time. Others may take all, and return no count."""
+    rest: bytes | memoryview = content
+    while rest and ((count := file.write(rest)) is not None or isinstance(file, io.RawIOBase)):
+        if not count:
+            raise OSError(errno.EIO, f"the file object took only {len(content) - len(rest)} of {len(content)} bytes")
+        rest = memoryview(rest)[count:]
+
+
+def replace(path: str, content: bytes) -> None:
     """Write beside the file that ``path`` leads to, then rename. A device, a pipe or an empty file is written to."""
     try:
         old = os.stat(path)
     except FileNotFoundError:
         old = None
     try:
-        if old is not None and (not stat.S_ISREG(old.st_mode) or os.path.abspath(path).startswith(_DESCRIPTORS)):
-            with open(path, "wb") as file:
-                file.write(content)
-        elif old is not None and old.st_size == 0:
+        if old and (not old.st_size or not stat.S_ISREG(old.st_mode) or os.path.abspath(path).startswith(_DESCRIPTORS)):
             _fill(path, content)
         else:
-            _write_beside(os.path.realpath(path), content, old)
+            _write_beside(_destination(path), content, old)
     except OSError as error:
         if error.errno is None:
             raise

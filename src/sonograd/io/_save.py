@@ -3,15 +3,16 @@
 import io
 import os
 import warnings
-from typing import BinaryIO, cast
 
 import torch
 from torch import Tensor
 
-from sonograd._core.checks import check_integer, check_number, check_tensor
-from sonograd.io._encodings import Subtype, choose
-from sonograd.io._files import File, check_backend, describe, path_of
-from sonograd.io._replace import replace
+from sonograd._core.checks import check_tensor, whole_rate
+from sonograd.io._callbacks import raising_dropped
+from sonograd.io._encodings import OGG_CHANNELS, Subtype, choose, choose_level
+from sonograd.io._libsndfile import sound_file
+from sonograd.io._replace import replace, write_all
+from sonograd.io._source import File, describe, path_of
 
 #: Frames in one write. The Vorbis encoder puts each write on its stack, which a long one overflows.
 _BLOCK = 2**15
@@ -78,20 +79,6 @@ def _encoded(block: Tensor, subtype: Subtype) -> Tensor:
     return codes.short() if bits == 16 else (codes * (1 << (32 - bits))).int()
 
 
-def _compression_level(compression: float | None, format: str, subtype: Subtype) -> float | None:
-    """The level from 0 to 1 that libsndfile takes."""
-    if compression is None:
-        return None
-    check_number("compression", compression)
-    if format != "FLAC" and subtype.name != "VORBIS":
-        warnings.warn("compression has an effect only on FLAC and Ogg Vorbis", stacklevel=3)
-        return None
-    least, most = (0, 8) if format == "FLAC" else (-1, 10)
-    if not least <= compression <= most:
-        raise ValueError(f"compression must be from {least} to {most} for this format, but got {compression}")
-    return compression / most if format == "FLAC" else 1 - max(compression, 0) / most
-
-
 def save(
     uri: File,
     src: Tensor,
@@ -116,14 +103,12 @@ def save(
             int16 or int32 PCM.
         sample_rate: Samples per second.
         channels_first: Whether two axes are ``(channel, time)`` or ``(time, channel)``.
-        format: ``"wav"``, ``"flac"``, ``"ogg"``, ``"opus"``, ``"mp3"``, ``"sph"``, ``"aiff"``, ``"au"``, ``"caf"``,
-            ``"nist"``, ``"rf64"`` or ``"w64"``. By default the path's extension decides.
-        encoding: ``"PCM_S"``, ``"PCM_U"``, ``"PCM_F"``, ``"ULAW"`` or ``"ALAW"``, as far as the format has them.
-            Ogg takes ``"VORBIS"`` or ``"OPUS"``.
-        bits_per_sample: 8, 16, 24, 32 or 64, as far as the format and the encoding have them.
+        format: Such as ``"wav"``, ``"flac"``, ``"ogg"``, ``"opus"`` or ``"mp3"``. By default the extension decides.
+        encoding: ``"PCM_S"``, ``"PCM_U"``, ``"PCM_F"``, ``"ULAW"`` or ``"ALAW"``; for Ogg ``"VORBIS"`` or ``"OPUS"``.
+        bits_per_sample: 8, 16, 24, 32 or 64. A pair that the format lacks gives its default, with a warning.
         buffer_size: Has no effect.
         backend: Has no effect.
-        compression: FLAC's level, from 0 to 8, or Ogg Vorbis's quality, from -1 to 10.
+        compression: FLAC's level, from 0 to 8, Vorbis's quality, from -1 to 10, or bits per second for MP3 and Opus.
 
     Example:
         >>> save("noise.wav", 0.1 * torch.randn(1, 8000), 8000, encoding="PCM_S", bits_per_sample=16)
@@ -134,28 +119,31 @@ def save(
 
     path = path_of(uri, "write")
     frames = _frames(src, channels_first)
-    check_integer("sample_rate", sample_rate)
-    check_backend(backend)
+    sample_rate, n_channels = whole_rate("sample_rate", sample_rate), frames.shape[1]
     format = format or os.path.splitext(path or "")[1][1:]
     if not format:
         raise ValueError(f"format must be given, since {describe(uri)} has no extension to tell it by")
     format, subtype = choose(format, encoding, bits_per_sample, src.dtype)
     _check_storable(frames, sample_rate, format, subtype)
-    level = _compression_level(compression, format, subtype)
+    level, mode = choose_level(compression, "FLAC" if format == "FLAC" else subtype.encoding, sample_rate, n_channels)
     _check_levels(frames, subtype, describe(uri))
 
-    content, n_channels = io.BytesIO(), frames.shape[1]
+    content = io.BytesIO()
+    if format == "OGG" and n_channels in OGG_CHANNELS:
+        frames = frames[:, list(map(OGG_CHANNELS[n_channels].index, range(n_channels)))]
     try:
-        with soundfile.SoundFile(
-            content, "w", int(sample_rate), n_channels, subtype.name, format=format, compression_level=level
-        ) as file:
+        with (
+            raising_dropped() as dropped,
+            sound_file()(content, "w", sample_rate, n_channels, subtype.name, None, format, True, level, mode) as file,
+        ):
             for block in frames.split(_BLOCK):
-                file.write(_encoded(block, subtype).contiguous().numpy())
+                if not dropped:
+                    file.write(_encoded(block, subtype).contiguous().numpy())
     except soundfile.LibsndfileError as error:
         raise RuntimeError(
             f"cannot write {n_channels} channels at {sample_rate} Hz to {describe(uri)}: {error.error_string}"
         ) from error
     if path is None:
-        cast(BinaryIO, uri).write(content.getvalue())
+        write_all(uri, content.getvalue())
     else:
-        replace(path, content.getbuffer())
+        replace(path, content.getvalue())

@@ -1,23 +1,53 @@
-"""The bytes to decode, without the name from which a decoder would guess."""
+"""What counts as a file, and its bytes without the name from which a decoder would guess."""
 
+import copy
 import io
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, TypeAlias
 
-from sonograd.io._files import File, path_of
+import torch
+
+from sonograd.io._callbacks import raising_dropped
+
+File: TypeAlias = str | os.PathLike[str] | BinaryIO
+Readable: TypeAlias = File | bytes | bytearray | memoryview | torch.Tensor
+
+
+def _is_path(uri: object) -> bool:
+    """Encoded audio has null bytes, which no path has."""
+    return isinstance(uri, (str, os.PathLike)) or (isinstance(uri, bytes) and 0 < len(uri) < 4096 and 0 not in uri)
+
+
+def path_of(uri: Any, method: str) -> str | None:
+    """The path that ``uri`` is, or ``None`` if it is a file object that has ``method``."""
+    if not _is_path(uri) and not hasattr(uri, method):
+        raise TypeError(f"uri must be a path or a binary file object, but got {type(uri).__name__}")
+    return os.fsdecode(uri) if _is_path(uri) else None
+
+
+def describe(uri: Any) -> str:
+    """How a message refers to the file."""
+    name: Any = uri if _is_path(uri) else getattr(uri, "name", None)
+    return repr(os.fsdecode(name)) if _is_path(name) else "the file object"
 
 
 class Source:
-    """A seekable file, from where it stood when it was handed over."""
+    """A stretch of a seekable file, at first from where it stood when it was handed over."""
 
-    def __init__(self, file: BinaryIO, descriptor: int | None) -> None:
-        self._file, self._origin, self.descriptor = file, file.tell(), descriptor
+    def __init__(self, file: BinaryIO, descriptor: int | None, dropped: list[BaseException]) -> None:
+        self._file, self.origin, self.descriptor, self.dropped = file, file.tell(), descriptor, dropped
         file.seek(0, os.SEEK_END)
-        self.size = max(file.tell() - self._origin, 0)
-        #: What the file raised while a decoder, which cannot pass it on, was reading.
-        self.error: BaseException | None = None
+        self.size = max(file.tell() - self.origin, 0)
+
+    def part(self, start: int, stop: int | None = None) -> "Source":
+        part = copy.copy(self)
+        part.origin, part.size = (
+            self.origin + start,
+            max(min(self.size if stop is None else stop, self.size) - start, 0),
+        )
+        return part
 
     def read_at(self, position: int, count: int) -> bytes:
         """``count`` bytes, or fewer at the end."""
@@ -28,17 +58,13 @@ class Source:
 
     def _read(self, position: int, count: int) -> bytes:
         if self.descriptor is not None:  # libsndfile shares it, so its position must stay
-            return os.pread(self.descriptor, count, self._origin + position)
-        self._file.seek(self._origin + position)
+            return os.pread(self.descriptor, count, self.origin + position)
+        self._file.seek(self.origin + position)
         return self._file.read(count)
-
-    def rewind(self) -> None:
-        """Put the file back where it stood."""
-        self._file.seek(self._origin)
 
 
 class Cursor:
-    """A file object over a source, for C code to call: it has a position of its own, and never raises."""
+    """A file object over a source, for C code to call. It has a position of its own, and ends at any exception."""
 
     def __init__(self, source: Source) -> None:
         self._source, self._position, self._end = source, 0, source.size
@@ -52,9 +78,10 @@ class Cursor:
 
     def read(self, count: int) -> bytes:
         try:
-            content = self._source.read_at(self._position, count)
+            content = self._source.read_at(self._position, 0 if self._source.dropped else count)
         except BaseException as error:
-            self._source.error, content = self._source.error or error, b""
+            self._source.dropped.append(error)
+            return b""
         self._position += len(content)
         return content
 
@@ -67,22 +94,18 @@ def _can_seek(file: BinaryIO) -> bool:
 
 
 @contextmanager
-def open_source(uri: File) -> Iterator[Source]:
+def open_source(uri: Any) -> Iterator[Source]:
     """Open a path or borrow a file object. What cannot seek is read into memory."""
+    if isinstance(uri, torch.Tensor) and uri.dtype == torch.uint8:
+        uri = io.BytesIO(uri.cpu().numpy().tobytes())
+    elif isinstance(uri, (bytes, bytearray, memoryview)) and not _is_path(uri):
+        uri = io.BytesIO(uri)
     path = path_of(uri, "read")
     if isinstance(uri, io.TextIOBase):
         raise TypeError("uri must be a path or a binary file object, but got a file in text mode")
-    with ExitStack() as stack:
-        file = cast(BinaryIO, uri) if path is None else stack.enter_context(open(path, "rb", buffering=0))
-        if _can_seek(file):
-            source = Source(file, file.fileno() if path is not None and os.name == "posix" else None)
-        else:
-            source = Source(io.BytesIO(file.read()), None)
-        stack.callback(source.rewind)
-        try:
-            yield source
-        except Exception:
-            if source.error is None:  # otherwise it is only a consequence
-                raise
-        if source.error is not None:
-            raise source.error
+    with raising_dropped() as dropped, ExitStack() as stack:
+        file = uri if path is None else stack.enter_context(open(path, "rb", buffering=0))
+        if not _can_seek(file):
+            file, path = io.BytesIO(file.read()), None
+        stack.callback(file.seek, file.tell())
+        yield Source(file, file.fileno() if path is not None and os.name == "posix" else None, dropped)
