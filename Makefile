@@ -1,16 +1,32 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+LOCK := requirements-dev.txt
 
-PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal
+OPTIONS := -q -n auto --maxprocesses 8 --dist worksteal
+IS_SUPPORTED := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 
-.PHONY: test test-slow lint docs demo bench
+# The floors in pyproject.toml, and the torchaudio that goes with that PyTorch.
+OLDEST := $(shell sed -nE 's/^(dependencies|av) = //p' pyproject.toml | grep -oE '[a-z]+>=[0-9.]+' | sed 's/>=/==/')
+OLDEST += $(patsubst torch==%,torchaudio==%,$(filter torch==%,$(OLDEST)))
+
+.PHONY: test test-slow test-newest test-oldest lock lint docs demo bench
 
 test: $(INSTALLED)
-	$(PYTEST) -m "not slow" $(ARGS)
+	$(BIN)/pytest $(OPTIONS) -m "not slow" $(ARGS)
 
 test-slow: $(INSTALLED)
-	$(PYTEST) -m slow $(ARGS)
+	$(BIN)/pytest $(OPTIONS) -m slow $(ARGS)
+
+test-oldest: VERSIONS := $(OLDEST)
+test-newest test-oldest: test-%: $(INSTALLED)
+	$(BIN)/uv venv --quiet --clear --python $(PYTHON) .venv-$*
+	$(BIN)/uv pip install --quiet --python .venv-$* --editable ".[test]" $(VERSIONS)
+	.venv-$*/bin/python -m pytest $(OPTIONS) -m "not slow" $(ARGS)
+
+lock: $(INSTALLED)
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command "make lock" \
+		--extra dev --output-file $(LOCK) pyproject.toml $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -25,11 +41,14 @@ demo: $(INSTALLED)
 	$(BIN)/sonograd demo $(ARGS)
 
 bench: $(INSTALLED)
-	-$(BIN)/python -m pip install --quiet --editable ".[bench]"
+	-$(BIN)/python -m pip install --quiet --constraint $(LOCK) --editable ".[bench]"
 	$(BIN)/python -m benchmarks $(ARGS)
 
-$(INSTALLED): pyproject.toml
+# A .venv that too old a Python left behind, or one without pip, is made anew.
+$(INSTALLED): pyproject.toml $(LOCK)
+	@$(BIN)/python $(IS_SUPPORTED) 2>/dev/null && test -x $(BIN)/pip || { \
+		$(PYTHON) $(IS_SUPPORTED) || { echo "sonograd needs Python 3.11 or later; name one, as in make PYTHON=python3.13"; exit 1; }; \
+		$(PYTHON) -m venv --clear .venv; }
 	@echo "Setting up .venv; the first time, this downloads PyTorch and takes a few minutes"
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --constraint $(LOCK) --editable ".[dev]"
 	touch $@

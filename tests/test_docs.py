@@ -41,7 +41,9 @@ def test_docstring_example(space, name):
     assert failed == 0
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [pytest.param(page, id=page.name, marks=[pytest.mark.recent] * (page.stem == "export")) for page in PAGES]
+)
 def test_page(page):
     text, names = page.read_text("utf-8"), {}
     for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):

@@ -5,6 +5,8 @@ import torch
 
 from sonograd.testing import audit
 
+pytestmark = pytest.mark.recent
+
 torchaudio = pytest.importorskip("torchaudio")
 T = torchaudio.transforms
 

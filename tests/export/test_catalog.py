@@ -7,6 +7,8 @@ from tests.catalog import for_cases, one
 from tests.export.exporters import Calling, by_dynamo, by_export, by_tracing
 from tests.measures import assert_near
 
+pytestmark = pytest.mark.recent
+
 
 def _is_first_with_a_batch(case):
     return case is next((each for each in case.operation.cases if each.has_batch), None)

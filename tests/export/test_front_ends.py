@@ -13,7 +13,7 @@ from sonograd.compliance import kaldi, tts
 from tests.export.exporters import Calling, by_dynamo, by_export, by_strict_export, by_tracing, count_onnx_steps
 from tests.measures import assert_near
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.recent]
 
 FEW = {"n_mels": 40}
 

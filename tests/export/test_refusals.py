@@ -8,6 +8,8 @@ from sonograd import transforms as T
 from tests.export.exporters import Calling, by_dynamo, by_export, by_tracing
 from tests.measures import assert_near
 
+pytestmark = pytest.mark.recent
+
 LOOPS = {
     "de-emphasis": T.Deemphasis(),
     "high order": T.IIRFilter([1.0, 0.1, 0.2, 0.3], [1.0, 0.0, 0.0, 0.5]),

@@ -106,6 +106,7 @@ def test_compiled_code_follows_the_backend():
     assert traced == [1, 0]
 
 
+@pytest.mark.recent
 @pytest.mark.torchscript
 def test_exported_and_traced_graphs_are_plain_pytorch():
     loss, example, other = STFTLoss(), tuple(torch.randn(LARGE)), torch.randn(LARGE)

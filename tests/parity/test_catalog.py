@@ -13,6 +13,8 @@ import sonograd
 from tests.catalog import CASES, OPERATIONS
 from tests.measures import assert_near
 
+pytestmark = pytest.mark.recent
+
 torchaudio, auraloss, _ = map(pytest.importorskip, ("torchaudio", "auraloss", "librosa"))  # auraloss's mel is librosa's
 ORACLE = SimpleNamespace(**vars(torchaudio), losses=SimpleNamespace(**vars(auraloss.freq) | vars(auraloss.time)))
 COMPARABLE = [case for case in CASES if case.has_oracle and not case.is_python]

@@ -1,5 +1,6 @@
 """What PyTorch's tracer, compiler and exporters are to treat as variable, and what as constant."""
 
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, wraps
@@ -15,6 +16,8 @@ _PLAIN = frozenset({int, float, bool, str, type(None)})
 # The public is_exporting() is also true under torch.compile in PyTorch 2.11.
 _HAS_FLAG = hasattr(torch.compiler, "_is_exporting_flag")
 
+_HAS_OLD_EXPORTERS = torch.__version__ < "2.11"
+
 
 def is_exporting() -> bool:
     """Whether ``torch.export`` is recording this call."""
@@ -29,7 +32,10 @@ def is_exported() -> bool:
     """
     if torch.jit.is_scripting():
         return False
-    return torch.onnx.is_in_onnx_export() if torch.jit.is_tracing() else is_exporting()
+    is_recorded = torch.onnx.is_in_onnx_export() if torch.jit.is_tracing() else is_exporting()
+    if is_recorded and _HAS_OLD_EXPORTERS and not torch.compiler.is_dynamo_compiling():
+        warnings.warn("before PyTorch 2.11, an exported graph may hold only for its example's sizes", stacklevel=1)
+    return is_recorded
 
 
 def is_for_onnx() -> bool:
@@ -114,10 +120,11 @@ def require_short(what: str, size: int, most: int, unit: str) -> None:
 
 
 def _is_fixed(size: int) -> bool:
-    from torch.fx.experimental.symbolic_shapes import has_static_value  # which imports SymPy
+    from torch.fx.experimental import symbolic_shapes  # which imports SymPy
 
+    is_static = getattr(symbolic_shapes, "has_static_value", symbolic_shapes.is_concrete_int)  # PyTorch 2.7 lacks it
     # The tracer does not tell which axes the user has made dynamic.
-    return not torch.jit.is_tracing() and has_static_value(size)
+    return not torch.jit.is_tracing() and is_static(size)
 
 
 @torch.jit.unused

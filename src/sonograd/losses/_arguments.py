@@ -80,5 +80,5 @@ def one_each(name: str, values: Iterable[Any], count: int | None = None) -> list
 
 def for_each(name: str, value: Any, count: int) -> list[Any]:
     """The same, but a single value stands for all."""
-    is_single = value.ndim == 0 if isinstance(value, Tensor | np.ndarray) else not isinstance(value, Iterable)
+    is_single = value.ndim == 0 if isinstance(value, (Tensor, np.ndarray)) else not isinstance(value, Iterable)
     return [value] * count if is_single else one_each(name, value, count)
