@@ -55,6 +55,12 @@ def test_each_speaker_is_stored_in_its_place_and_comes_back(format, n_channels):
     assert _speakers(sonograd.load(_as_matroska(content))[0]) == ours
 
 
+@pytest.mark.parametrize(("format", "n_channels"), [("ogg", 6), ("opus", 6), ("opus", 8)])
+def test_treble_in_the_subwoofers_channel_is_warned_of(format, n_channels):
+    with pytest.warns(UserWarning, match="fourth channel"):
+        by_sonograd(_tones("FL " * n_channels), format)
+
+
 def test_opus_channels_without_speakers_keep_their_order():
     content = by_ffmpeg(_tones(_ORDERS[8][0]), "ogg", "libopus", mapping_family="255")
     assert _speakers(sonograd.load(content)[0]) == _ORDERS[8][0]
@@ -64,6 +70,7 @@ def test_opus_channels_without_speakers_keep_their_order():
 @pytest.mark.parametrize("n_channels", [3, 6, 8])
 def test_surround_opus_keeps_its_treble(n_channels, rate):
     src, file = 0.1 * torch.randn(n_channels, rate // 2), io.BytesIO()
+    src[3:4] = 0  # the subwoofer's
     sonograd.save(file, src, rate, format="opus")
     kept, had = (
         torch.fft.rfft(x[-1], rate)[rate // 3 : 3 * rate // 8].norm() for x in (sonograd.load(file.getvalue())[0], src)

@@ -72,7 +72,8 @@ class Libsndfile(Decoder):
         # A descriptor spares a call to Python for each few kB, but only two formats may start in the middle of one.
         starts_well = self._source.origin == 0 or layout.name in ("MP3", "FLAC")
         self._descriptor = self._source.descriptor if starts_well and not self._is_overstated else None
-        self._file = file = self._open()
+        file = self._open()
+        self._file: Any = file
         self._is_fresh = True
         self.sample_rate, self.n_channels, self._frames = file.samplerate, file.channels, int(file.frames)
         self.encoding, self.bits_per_sample = describe_subtype(file.format, file.subtype)
@@ -97,7 +98,9 @@ class Libsndfile(Decoder):
             raise UndecodableError("Format not recognised" if error.code == 7 else error.error_string) from error
 
     def close(self) -> None:
-        self._file.close()
+        file, self._file = self._file, None  # its finaliser must run while dropped interrupts are caught
+        if file is not None:
+            file.close()
 
     def _check_rest(self) -> None:
         """Once it has stopped, look at the bytes that it has not read."""

@@ -46,10 +46,10 @@ def _next_link(layout: Layout) -> int | None:
         has_room = source.size - start > 1441 * (name == "MP3")  # the longest packet, which a size may leave out
         return start if has_room and survey(source.part(start)).name == name else None
     # These state no size. All is searched only if time runs backwards between places less than a factor of 2 apart.
-    format, place, times = _flac if name == "FLAC" else _ogg, source.size, []
-    while place > 2 * _NEAR:
+    format, place, times = _flac if name == "FLAC" else _ogg, source.size, list[int]()
+    while place > 2 * _NEAR and (name != "FLAC" or len(times) < 5):  # its count tells most
         times.append(format.last_time(source.part(0, place)))
-        place = place * 3 // 5
+        place = place * 5 // 8
     is_miscounted = name == "FLAC" and times and _flac.stated_frames(source) not in (0, times[0])
     stop = source.size if is_miscounted or times != sorted(times, reverse=True) else 4 * _NEAR
     for position in range(1, stop, 4 * _NEAR):

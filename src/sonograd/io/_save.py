@@ -64,6 +64,14 @@ def _check_levels(frames: Tensor, subtype: Subtype, name: str) -> None:
         )
 
 
+def _check_subwoofer(frames: Tensor, sample_rate: int, subtype: Subtype) -> None:
+    """These encoders keep only the bass of the fourth channel. A tone's steps are 2 pi f / rate times its size."""
+    if frames.shape[1] in {"OPUS": (6, 7, 8), "VORBIS": (6,)}.get(subtype.name, ()):
+        samples = _encoded(frames[:, 3], subtype)
+        if samples.diff().norm() * sample_rate > 2 * torch.pi * 300 * samples.norm():
+            warnings.warn("the fourth channel is taken for a subwoofer's, and may lose its treble", stacklevel=3)
+
+
 def _encoded(block: Tensor, subtype: Subtype) -> Tensor:
     """What libsndfile stores without a further change: its own conversions truncate, and some wrap around."""
     samples = block.double()
@@ -125,20 +133,20 @@ def save(
         raise ValueError(f"format must be given, since {describe(uri)} has no extension to tell it by")
     format, subtype = choose(format, encoding, bits_per_sample, src.dtype)
     _check_storable(frames, sample_rate, format, subtype)
-    level, mode = choose_level(compression, "FLAC" if format == "FLAC" else subtype.encoding, sample_rate, n_channels)
+    level = choose_level(compression, "FLAC" if format == "FLAC" else subtype.encoding, sample_rate, n_channels)
     _check_levels(frames, subtype, describe(uri))
+    _check_subwoofer(frames, sample_rate, subtype)
 
     content = io.BytesIO()
     if format == "OGG" and n_channels in OGG_CHANNELS:
         frames = frames[:, list(map(OGG_CHANNELS[n_channels].index, range(n_channels)))]
     try:
-        with (
-            raising_dropped() as dropped,
-            sound_file()(content, "w", sample_rate, n_channels, subtype.name, None, format, True, level, mode) as file,
-        ):
-            for block in frames.split(_BLOCK):
-                if not dropped:
-                    file.write(_encoded(block, subtype).contiguous().numpy())
+        with raising_dropped() as dropped:
+            with sound_file()(content, "w", sample_rate, n_channels, subtype.name, None, format, True, *level) as file:
+                for block in frames.split(_BLOCK):
+                    if not dropped:
+                        file.write(_encoded(block, subtype).contiguous().numpy())
+            del file  # its finaliser too can drop an interrupt
     except soundfile.LibsndfileError as error:
         raise RuntimeError(
             f"cannot write {n_channels} channels at {sample_rate} Hz to {describe(uri)}: {error.error_string}"
