@@ -181,7 +181,7 @@ def test_a_part_that_was_hooked_replaced_or_made_trainable_is_called():
         ("mel_scale", "fb", torch.ones(16, 4)),
         ("spectrogram", "window", torch.ones(32, dtype=torch.int64)),
         ("spectrogram", "window", torch.ones(31)),
-        ("spectrogram", "n_fft", 32.0),
+        ("spectrogram", "n_fft", 32.5),
         ("spectrogram", "hop_length", 0),
         ("spectrogram", "hop_length", 8.5),
         ("spectrogram", "pad_mode", "mirror"),
