@@ -44,11 +44,12 @@ bench: $(INSTALLED)
 	-$(BIN)/python -m pip install --quiet --constraint $(LOCK) --editable ".[bench]"
 	$(BIN)/python -m benchmarks $(ARGS)
 
-# A .venv that too old a Python left behind, or one without pip, is made anew.
+# A .venv that too old a Python left behind is made anew.
 $(INSTALLED): pyproject.toml $(LOCK)
-	@$(BIN)/python $(IS_SUPPORTED) 2>/dev/null && test -x $(BIN)/pip || { \
+	@$(BIN)/python $(IS_SUPPORTED) 2>/dev/null || { \
 		$(PYTHON) $(IS_SUPPORTED) || { echo "sonograd needs Python 3.11 or later; name one, as in make PYTHON=python3.13"; exit 1; }; \
 		$(PYTHON) -m venv --clear .venv; }
+	@test -x $(BIN)/pip || $(BIN)/python -m ensurepip --default-pip >/dev/null
 	@echo "Setting up .venv; the first time, this downloads PyTorch and takes a few minutes"
 	$(BIN)/python -m pip install --quiet --constraint $(LOCK) --editable ".[dev]"
 	touch $@

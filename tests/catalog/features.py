@@ -32,6 +32,7 @@ BAD_WINDOW_SIZES = [
     Refusal({"specgram": torch.ones(3)}, ValueError, r"\(..., time, freq\), but got \[3\]"),
 ]
 BAD_BINS = [
+    Refusal({"complex_specgrams": torch.ones(2, 7, 9, 2)}, ValueError, r"pairs \(..., 3, time, 2\), or magnitudes"),
     Refusal({"complex_specgrams": torch.ones(3, 2).long()}, TypeError, "must be floating-point"),
     Refusal({"complex_specgrams": torch.ones(3) * 1j}, ValueError, r"\(..., freq, time\), but got \[3\]"),
 ]

@@ -31,6 +31,8 @@ CALLS = {
     "negative pad": lambda lib: lib.transforms.Spectrogram(32, pad=-1)(X),
     "negative f_min": lambda lib: lib.functional.melscale_fbanks(65, -100.0, 4000.0, 8, 8000),
     "negative mask": lambda lib: lib.transforms.SpecAugment(-1, 3, 2, -1)(X),
+    "endless mask": lambda lib: (torch.manual_seed(0), lib.transforms.TimeMasking(sys.maxsize, p=0.2)(X))[1],
+    "integer window_fn": lambda lib: lib.transforms.Spectrogram(32, window_fn=torch.arange)(X),
     "float levels": lambda lib: lib.functional.mu_law_decoding(torch.arange(256), 256.0),
     "endless window": lambda lib: lib.functional.sliding_window_cmn(X.mT, sys.maxsize, 10),
     "endless centred window": lambda lib: lib.transforms.SlidingWindowCmn(sys.maxsize, center=True)(X.mT),
@@ -88,3 +90,9 @@ def test_the_amount_of_contrast_trains():
 def test_a_missing_channel_axis_does_not_pair_each_item_with_all():
     loss = losses.SNRLoss(reduction="none")
     assert torch.equal(loss(X[:, :1], X[:, 1]), loss(X[:, :1], X[:, 1:2]))
+
+
+@pytest.mark.parametrize(("shape", "other"), [((2, 2, 99), (2, 99)), ((1, 2, 99), (2, 1, 99))])
+def test_a_loss_does_not_take_items_for_channels(shape, other):
+    with pytest.raises(ValueError, match="same shape"):
+        losses.SNRLoss()(torch.ones(shape), torch.ones(other))

@@ -98,6 +98,12 @@ def test_from_pretrained_still_notices_another_size(restore):
     _assert_same_buffers(module, T.Resample(3, 2))
 
 
+def _edited():
+    loss = losses.STFTLoss()
+    loss.window.sqrt_()
+    return loss
+
+
 def _with_window(device):
     loss = losses.STFTLoss()
     loss.window = torch.hamming_window(1024, device=device)
@@ -114,7 +120,14 @@ def test_from_pretrained_keeps_what_the_constructor_made(restore, build):
 
 
 @pytest.mark.parametrize(
-    "build", [lambda: _with_window(None), lambda: T.IIRFilter(*map(torch.tensor, HIGHPASS))], ids=["window", "filter"]
+    "build",
+    [
+        lambda: _with_window(None),
+        lambda: _with_window(None).float(),
+        _edited,
+        lambda: T.IIRFilter(*map(torch.tensor, HIGHPASS)),
+    ],
+    ids=["window", "cast", "edited", "filter"],
 )
 def test_from_pretrained_refuses_a_table_that_nobody_has(restore, build):
     with pytest.raises(RuntimeError, match="device='cpu'"):
@@ -150,11 +163,42 @@ def test_a_cast_through_data_is_undone_under_the_compiler():
     assert_near(torch.compile(module, backend="eager")(x), T.IIRFilter(*HIGHPASS)(x), 1e-6)
 
 
-def test_a_changed_table_that_is_cast_through_data_is_refused():
-    module = T.Spectrogram()
-    module.window.sqrt_()
-    with pytest.raises(RuntimeError, match="buffer_dtype=None"):
-        _cast_data(module, torch.bfloat16)(torch.randn(1000))
+@pytest.mark.parametrize(
+    "then",
+    [
+        lambda module: module,
+        lambda module: _cast_data(module, torch.float64),
+        lambda module: module.to("cpu"),
+        copy.deepcopy,
+        lambda module: pickle.loads(pickle.dumps(module)),
+    ],
+    ids=["at once", "cast back", "moved", "copied", "pickled"],
+)
+def test_a_changed_table_outlives_a_cast_through_data(then):
+    module, expected, x = T.IIRFilter([1.0, 0, 0], [1.0, 0, 0]), T.IIRFilter(*HIGHPASS), torch.randn(1000)
+    module.load_state_dict(expected.state_dict())
+    assert torch.equal(then(_cast_data(module, torch.bfloat16))(x), expected(x))
+
+
+def test_a_checkpoint_is_exact_after_a_cast_and_back_as_fsdp_makes_it():
+    module = _cast_data(_cast_data(T.IIRFilter(*HIGHPASS), torch.bfloat16), torch.float64)
+    assert module.state_dict()["a_coeffs"].tolist() == HIGHPASS[0]
+
+
+def test_new_data_that_is_no_cast_is_used():
+    module, window = T.Spectrogram(16), torch.rand(16)
+    module.window.data = window
+    assert torch.equal(module.window, window)
+
+
+def test_a_rounded_table_that_is_swapped_in_is_restored_or_refused():
+    """That is how accelerate casts."""
+    module, exact = T.Spectrogram(), T.Spectrogram().window
+    module._buffers["window"] = exact.bfloat16()
+    assert torch.equal(module.window, exact)
+    module._buffers["window"] = exact.sqrt().bfloat16()
+    with pytest.raises(RuntimeError, match="keep buffers in float32"):
+        module(torch.randn(1000))
 
 
 def test_a_half_precision_table_may_be_assigned():
@@ -165,7 +209,7 @@ def test_a_half_precision_table_may_be_assigned():
 
 def test_a_checkpoint_that_was_rounded_and_widened_again_gives_exact_tables():
     module = T.MelSpectrogram(n_mels=40)
-    module.load_state_dict(_cast_data(_cast_data(copy.deepcopy(module), torch.bfloat16), torch.float32).state_dict())
+    module.load_state_dict({name: table.bfloat16().float() for name, table in module.state_dict().items()})
     _assert_same_buffers(module, T.MelSpectrogram(n_mels=40))
 
 
@@ -178,7 +222,7 @@ def test_coefficients_near_a_filters_own_are_loaded_as_they_are():
 
 def test_a_filter_of_the_first_release_gets_its_designs():
     module = T.IIRFilter(*HIGHPASS)
-    state = {key: value for key, value in vars(module).items() if key not in ("_designs", "_roundings", "_unknown")}
+    state = {key: value for key, value in vars(module).items() if key not in ("_designs", "_roundings")}
     old = T.IIRFilter.__new__(T.IIRFilter)
     old.__setstate__(pickle.loads(pickle.dumps(state)))
     assert torch.equal(_cast_data(old, torch.bfloat16).a_coeffs, module.a_coeffs)

@@ -277,5 +277,19 @@ def test_a_damaged_snapshot_is_refused_and_changes_nothing(damage):
 def test_a_snapshot_under_pqmfs_former_cutoff_opens():
     old, stream, clip = Stream(T.PQMF(2, cutoff_ratio=0.142)), Stream(T.PQMF(2)), torch.randn(1, 400)
     n_returned = old.push(clip[:, :200]).shape[-1]
-    stream.load_state_dict(old.state_dict())
+    with pytest.raises(ValueError, match="cutoff_ratio"):
+        stream.load_state_dict(old.state_dict())
+    stream.load_state_dict({name: value for name, value in old.state_dict().items() if name != "outline"})
     assert_near(torch.cat([stream.push(clip[:, 200:]), stream.flush()], -1), T.PQMF(2)(clip)[:, n_returned:], 1e-6)
+
+
+@pytest.mark.parametrize("change", [torch.Tensor.half, lambda x: x[:1]])
+def test_the_first_history_must_match_the_layout_even_without_an_outline(change):
+    stream = Stream(T.SlidingWindowCmn(10**12, 5))
+    stream.push(torch.randn(2, 9, 3))
+    saved = {name: value for name, value in stream.state_dict().items() if name != "outline"}
+    assert saved["stages"][0]["settings"]["cmn_window"] == 10**12
+    stream.load_state_dict(saved)
+    _state(saved, 0)["history"] = change(_state(saved, 0)["history"])
+    with pytest.raises(ValueError, match="state_dict is damaged"):
+        stream.load_state_dict(saved)

@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from sonograd._core import pretrained
-from sonograd._core.modes import is_batched
+from sonograd._core.modes import is_ordinary, is_transformed, version
 from sonograd._core.precision import widest_dtype, working_dtype
 from sonograd._core.tables import placed
+
+_HALVES = torch.bfloat16, torch.float16
 
 
 class _Keeper(nn.Module):
@@ -43,17 +45,15 @@ class _Keeper(nn.Module):
         super()._apply(convert, recurse)  # type: ignore[no-untyped-call]
         return self
 
-    def _from_pretrained(self, name: str, value: Tensor) -> Tensor:
-        """What to keep of ``value``, which transformers assigns."""
-        if pretrained.is_stored(value):
-            return value
-        return self._converted(name, self._kept()[name], value.device, value.dtype)
+    def _from_pretrained(self, name: str, buffer: Tensor, value: Tensor) -> Tensor:
+        """What is to take the place of ``buffer`` when transformers assigns ``value``."""
+        return value if pretrained.is_stored(value) else self._converted(name, buffer, value.device, value.dtype)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        is_buffer = isinstance(value, Tensor) and not isinstance(value, nn.Parameter) and name in self._kept()
-        super().__setattr__(
-            name, self._from_pretrained(name, value) if is_buffer and pretrained.is_loading() else value
-        )
+        is_constant = isinstance(value, Tensor) and not isinstance(value, nn.Parameter)
+        if is_constant and pretrained.is_loading() and name in (kept := self._kept()):
+            value = self._from_pretrained(name, kept[name], value)
+        super().__setattr__(name, value)
 
 
 class StateModule(_Keeper):
@@ -72,16 +72,18 @@ class StateModule(_Keeper):
 class TableModule(_Keeper):
     """A module whose tables keep their precision.
 
-    A table is an ordinary buffer, which the user may overwrite. Its float64 design is kept beside it as a NumPy array,
-    out of the reach of ``.to()``; the values are kept rather than a recipe, since a recipe need not be picklable.
+    A table is an ordinary buffer, which the user may overwrite. Two things are kept beside it:
+
+    - Its float64 *design*, which fills it again after a cast or on the way from the meta device. That is a NumPy array,
+      out of the reach of ``.to()``, and not a recipe, which need not be picklable.
+    - An *alias* of its memory. FSDP and others cast a buffer by giving it new ``.data``, which calls no hook. The alias
+      then shows that this has happened, and still has the values.
     """
 
     _takes_casts = True
     #: How far a loaded table may lie from its design, relative to the peak, and still be that design. Mel banks that
     #: were computed in float32 throughout, as in torchaudio's checkpoints, come within this.
     _tolerance = 1e-4
-    #: The tables that the user has replaced on the meta device, so that only a checkpoint can have their values.
-    _unknown: frozenset[str] = frozenset()
 
     def __init__(self) -> None:
         super().__init__()
@@ -90,21 +92,68 @@ class TableModule(_Keeper):
         self._roundings: dict[str, NDArray[np.float64]] = {}
 
     def _register_table(self, name: str, design: Tensor, persistent: bool = True) -> None:
-        self.register_buffer(name, placed(design), persistent)
         self._designs[name] = to_array(design)
+        self.register_buffer(name, _with_alias(placed(design)), persistent)
+
+    def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
+        """Add or replace a buffer. A table that comes in half precision is widened."""
+        if tensor is not None and name in self._designs and not tensor.is_meta:
+            tensor = _with_alias(self._widened(tensor))
+        super().register_buffer(name, tensor, persistent)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        for name, table in self._buffers.items():
+            if name in self._designs and table is not None and _alias_of(table) is None and not table.is_meta:
+                self._buffers[name] = _with_alias(self._widened(table))  # it is from the first release
+
+    def __getattr__(self, name: str) -> Tensor | nn.Module:
+        table: Tensor | None = self.__dict__.get("_buffers", {}).get(name)
+        if table is None or name not in self._designs:
+            return super().__getattr__(name)
+        return self._restored(name, table)
 
     def _kept(self) -> dict[str, Tensor]:
         """The tables that are still buffers. One that was made a parameter follows PyTorch's own rules."""
-        return {name: table for name in self._designs if (table := self._buffers.get(name)) is not None}
+        tables = {name: self._buffers.get(name) for name in self._designs}
+        return {name: self._restored(name, table) for name, table in tables.items() if table is not None}
 
     def _precision(self, device: torch.device, dtype: torch.dtype) -> torch.dtype:
         return working_dtype(dtype) if self._takes_casts else widest_dtype(device)
 
+    def _is_narrow(self, table: Tensor) -> bool:
+        """Whether a constant has fewer digits than a table is kept in."""
+        if not table.is_floating_point() or table.dtype == self._precision(table.device, table.dtype):
+            return False
+        return not table.requires_grad and not is_transformed(table)
+
+    def _widened(self, table: Tensor) -> Tensor:
+        return table.to(self._precision(table.device, table.dtype)) if self._is_narrow(table) else table
+
     def _is_unchanged(self, name: str, table: Tensor) -> bool:
         known = self._designs[name], self._roundings.get(name, self._designs[name])
-        # A cast may have gone by way of float32, and rounding twice is not always the same as rounding once.
-        versions = (x for values in map(torch.from_numpy, known) for x in (values, values.float()))
-        return any(torch.equal(values.to(table.dtype), table.cpu()) for values in versions)
+        return any(_is_cast_of(torch.from_numpy(values), table, table.dtype) for values in known)
+
+    def _restored(self, name: str, table: Tensor) -> Tensor:
+        """The table, with any cast undone that was made behind the module's back."""
+        alias = None if torch.compiler.is_compiling() else _alias_of(table)
+        has_new_data = alias is not None and alias.data_ptr() != table.data_ptr()
+        if not (has_new_data or self._is_narrow(table)) or table.requires_grad or table.is_meta:
+            return table
+        return self._undo_cast(name, table)
+
+    def _undo_cast(self, name: str, table: Tensor) -> Tensor:
+        alias, values = _alias_of(table), table
+        if alias is not None and not alias.is_meta and _is_cast_of(alias, table, *_HALVES, torch.float32, table.dtype):
+            values = alias
+        elif alias is None and table.dtype in _HALVES and not self._is_unchanged(name, table):
+            raise RuntimeError(
+                f"{name} of {type(self).__name__} was replaced by other values in {table.dtype} without a call of "
+                ".to(), which looks like a cast that cannot be undone; keep buffers in float32"
+            )
+        with torch.inference_mode(False):
+            table = self._buffers[name] = _with_alias(self._converted(name, values, table.device, table.dtype))
+        return table
 
     def _converted(self, name: str, buffer: Tensor, device: torch.device, dtype: torch.dtype) -> Tensor:
         """The table is filled anew if it is empty, or only a rounded design."""
@@ -116,16 +165,28 @@ class TableModule(_Keeper):
             refill = buffer.dtype != dtype and not buffer.requires_grad and self._is_unchanged(name, buffer)
         return design.to(device, dtype, copy=True) if refill else buffer.to(device, dtype)
 
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        lost = [name for name, table in self._kept().items() if _is_lost(table)]
+        super()._apply(fn, recurse)
+        for name, table in self._kept().items():
+            if not (table.is_meta and name in lost):
+                _with_alias(table)
+        return self
+
     def _loaded(self, name: str, stored: Tensor, dtype: torch.dtype) -> Tensor:
         """What the table is to be, given what a checkpoint holds."""
         design = torch.from_numpy(self._designs[name])
         if not stored.is_meta and stored.shape == design.shape and stored.is_floating_point():
             # A loader may have widened it already, which does not bring the lost digits back.
-            narrow = _narrowed(stored, torch.bfloat16, torch.float16) if self._tolerance > 0 else stored
+            narrow = _narrowed(stored, *_HALVES) if self._tolerance > 0 else stored
             room = self._tolerance * design.abs().max() + torch.finfo(narrow.dtype).eps * design.abs()
             if ((narrow.cpu().double() - design).abs() <= room).all():
                 self._roundings[name], stored = to_array(narrow), narrow
         return self._converted(name, stored, stored.device, dtype)
+
+    def _save_to_state_dict(self, *args: Any, **kwargs: Any) -> None:
+        self._kept()  # which restores them
+        super()._save_to_state_dict(*args, **kwargs)
 
     def _load_from_state_dict(
         self, state_dict: dict[str, Any], prefix: str, local_metadata: dict[str, Any], *args: Any, **kwargs: Any
@@ -147,49 +208,38 @@ class TableModule(_Keeper):
         finally:
             self._non_persistent_buffers_set = unsaved
 
-    def _from_pretrained(self, name: str, value: Tensor) -> Tensor:
+    def _from_pretrained(self, name: str, buffer: Tensor, value: Tensor) -> Tensor:
         if pretrained.is_stored(value):
             return self._loaded(name, _narrowed(value, torch.float32), value.dtype)
-        if name in self._unknown:
+        if _is_lost(buffer):
             raise RuntimeError(
-                f"the checkpoint has no {name} for {type(self).__name__}, and the model made its own on the meta "
-                "device, where it has no values; make it with device='cpu'"
+                f"the checkpoint has no {name} for {type(self).__name__}, and the model made or changed its own on the "
+                "meta device, where it has no values; assign one that was made with device='cpu'"
             )
-        return super()._from_pretrained(name, value)
+        return super()._from_pretrained(name, buffer, value)
 
-    def _is_narrow(self, table: Tensor) -> bool:
-        """Whether a constant has fewer digits than a table is kept in."""
-        if not table.is_floating_point() or table.dtype == self._precision(table.device, table.dtype):
-            return False
-        return not table.requires_grad and not is_batched(table)
 
-    def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
-        """Add or replace a buffer. A table is widened, so that a narrow one is always the work of an unseen cast."""
-        if tensor is not None and name in self._designs:
-            self._unknown = self._unknown | {name} if tensor.is_meta else self._unknown - {name}
-            tensor = tensor.to(self._precision(tensor.device, tensor.dtype)) if self._is_narrow(tensor) else tensor
-        super().register_buffer(name, tensor, persistent)
+def _with_alias(table: Tensor) -> Tensor:
+    """The alias is an attribute of the tensor, so one that a caller swaps in for a while is seen to have none."""
+    if is_ordinary(table) and not table.requires_grad and not is_transformed(table):
+        table._sonograd_alias = table.detach()  # type: ignore[attr-defined]
+    return table
 
-    def __getattr__(self, name: str) -> Tensor | nn.Module:
-        """A table that was cast through ``.data``, as FSDP does it, is restored before its next use."""
-        table: Tensor | None = self.__dict__.get("_buffers", {}).get(name)
-        if table is None:
-            return super().__getattr__(name)
-        if self._is_narrow(table) and name in self._designs:
-            if table.element_size() < 4 and not table.is_meta and not self._is_unchanged(name, table):
-                raise RuntimeError(
-                    f"{name} of {type(self).__name__} was rounded to {table.dtype} without a call of .to(), and cannot "
-                    "be restored, since it had been changed; leave buffers as they are (buffer_dtype=None in FSDP)"
-                )
-            with torch.inference_mode(False):
-                table = self._buffers[name] = self._converted(name, table, table.device, table.dtype)
-        return table
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)  # type: ignore[no-untyped-call]
-        for name, table in self._kept().items():
-            if self._is_narrow(table):  # an earlier release kept what was assigned as it was
-                self._buffers[name] = self._converted(name, table, table.device, table.dtype)
+def _alias_of(table: Tensor) -> Tensor | None:
+    return getattr(table, "_sonograd_alias", None)
+
+
+def _is_lost(table: Tensor) -> bool:
+    """Whether the user has made or changed ``table`` on the meta device, so that its design is not its values."""
+    return table.is_meta and (_alias_of(table) is None or bool(version(table)))
+
+
+def _is_cast_of(source: Tensor, table: Tensor, *by_way_of: torch.dtype) -> bool:
+    """Whether ``table`` is what ``source`` gives in one of these dtypes. Rounding to float32 first can change that."""
+    source, table = source.cpu(), table.cpu()
+    casts = (start.to(dtype) for dtype in by_way_of for start in (source, source.float()))
+    return any(torch.equal(cast.to(table.dtype), table) for cast in casts)
 
 
 def to_array(table: Tensor) -> NDArray[np.float64]:

@@ -30,5 +30,6 @@ def check_limit(name: str, value: int | float, kind: str) -> None:
     if not is_exported() and (value > most or value < -most):
         if value == float("inf") or value == -float("inf"):
             raise ValueError(f"{name} must be finite, but got {value}")
+        side = "at most " if value > 0 else "at least -"
         shown = str(int(most)) if most < 1e10 else str(most)
-        raise ValueError(f"{name} must be at most {shown} in size, which is sonograd's limit, but got {value}")
+        raise ValueError(f"{name} must be {side}{shown}, which is sonograd's limit, but got {value}")

@@ -62,10 +62,10 @@ def is_constant(x: Tensor) -> bool:
         return True
     if _is_recording() or torch.compiler.is_compiling():
         return False
-    return torch.func.debug_unwrap(x) is x and forward_ad.unpack_dual(x).tangent is None
+    return not is_transformed(x) and forward_ad.unpack_dual(x).tangent is None
 
 
-def is_batched(x: Tensor) -> bool:
+def is_transformed(x: Tensor) -> bool:
     """Whether ``x`` is an argument of ``vmap`` or another of ``torch.func``'s transforms."""
     return not torch.compiler.is_compiling() and torch.func.debug_unwrap(x) is not x
 

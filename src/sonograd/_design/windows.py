@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sonograd._core.checks import check_choice, check_floating, check_window
+from sonograd._core.checks import check_choice, check_real, check_window
 
 _NAMES = ["bartlett_window", "blackman_window", "hamming_window", "hann_window", "kaiser_window", "ones"]
 
@@ -23,8 +23,9 @@ def design_window(window_fn: Callable[..., Tensor], win_length: int, options: Ma
         options["device"] = "cpu"
     with torch.device("cpu"):
         window = window_fn(win_length, **options)
+        window = torch.ones(win_length) if window is None else window  # as in torch.stft
     check_window(window, win_length)
-    check_floating("window", window)
+    check_real("window", window)
     return window.detach().to(torch.float64, copy=True)
 
 

@@ -29,7 +29,7 @@ def convolve(x: Tensor, y: Tensor, mode: str = "full") -> Tensor:
     spoils its whole block.
 
     Args:
-        x: Real, complex or int64 samples, ``(..., n)``.
+        x: Real, complex or int64 samples, ``(..., n)``. Integers are convolved in float64, and then rounded.
         y: Samples ``(..., m)``, with as many axes. The leading ones broadcast.
         mode: ``"full"`` gives all ``n + m - 1`` samples, ``"same"`` the ``n`` in the middle, and ``"valid"`` the
             ``abs(n - m) + 1`` where one signal lies wholly within the other.

@@ -54,7 +54,7 @@ def spectral_centroid(
 
 
 def check_deltas(win_length: int, mode: str) -> int:
-    """Check what deltas are given."""
+    """Check what deltas are given, and return ``win_length`` as an integer."""
     check_pad_mode("mode", mode)
     return check_integer("win_length", win_length, 3, "taps")
 

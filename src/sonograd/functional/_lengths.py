@@ -53,7 +53,7 @@ def item_lengths(
 
 
 def check_blank(blank: int, least: int, n_classes: int) -> int:
-    """Require the blank to be one of the classes."""
+    """Require the blank to be one of the classes, and return it as an integer."""
     blank = check_integer("blank", blank, least)
     if blank >= n_classes:
         raise ValueError(f"blank must be below the number of classes ({n_classes}), but got {blank}")

@@ -4,15 +4,17 @@ import torch
 from torch import Tensor
 
 from sonograd._core import padded
-from sonograd._core.checks import check_finite, check_operand_device, check_range, check_tensor
+from sonograd._core.checks import check_finite, check_number, check_operand_device, check_range, check_tensor
 from sonograd._core.graphs import for_any_length
 from sonograd._core.precision import widest, working_dtype
 
 
 def check_settings(name: str, mask_param: int, p: float) -> None:
     """Check the two limits of a mask's size."""
-    check_finite(name, mask_param)
+    check_number(name, mask_param)
     check_range("p", p, 0, 1)
+    if p == 1:  # or else that caps the width
+        check_finite(name, mask_param)
 
 
 def _draw(specgram: Tensor, independent: bool) -> Tensor:

@@ -11,7 +11,7 @@ from sonograd._core.precision import restore, widen
 
 
 def check_channels(quantization_channels: int) -> int:
-    """Require at least two codes."""
+    """Require at least two codes, and return their number as an integer."""
     return check_integer("quantization_channels", quantization_channels, 2, "factor")
 
 

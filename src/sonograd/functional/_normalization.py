@@ -10,16 +10,17 @@ from torch import Tensor
 
 from sonograd._core import padded, safe
 from sonograd._core.checks import check_count, check_floating, check_integer, check_number, check_tensor
+from sonograd._core.limits import limits
 from sonograd._core.padded import take
 from sonograd._core.precision import widest_dtype, working_dtype
 from sonograd.functional._lengths import item_lengths
 
 
 def check_settings(cmn_window: int, min_cmn_window: int) -> tuple[int, int]:
-    """Check the sizes of the window."""
+    """Check the sizes of the window, and return them as integers that are not too large to compute with."""
     check_number("cmn_window", cmn_window)
     check_number("min_cmn_window", min_cmn_window)
-    endless = 2147483647  # longer than any clip, and yet a step that index arithmetic can take
+    endless = int(limits()["samples"])  # longer than any clip, and yet a step that index arithmetic can take
     size, least = min(cmn_window, endless), min(min_cmn_window, endless)
     return check_integer("cmn_window", size), check_count("min_cmn_window", least, "samples")
 

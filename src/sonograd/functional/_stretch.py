@@ -58,6 +58,11 @@ def phase_vocoder(complex_specgrams: Tensor, rate: float, phase_advance: Tensor)
     is_pairs = is_real and len(shape) > 2 and shape[-1] == 2 and phase_advance.numel() in (1, shape[-3])
     values = widen(complex_specgrams)
     if is_real and not is_pairs:
+        if phase_advance.numel() not in (1, shape[-2]):
+            raise ValueError(
+                f"real complex_specgrams must be pairs (..., {phase_advance.numel()}, time, 2), or magnitudes with as "
+                + f"many bins, to match phase_advance, but got {list(shape)}"
+            )
         warnings.warn("complex_specgrams is real, so its phases count as 0 or π; power=None gives them", stacklevel=2)
     if rate == 1:
         return values

@@ -137,7 +137,7 @@ def vad(
     check_frequency("sample_rate", sample_rate)
     check_number("trigger_level", trigger_level)
     check_positive("search_time", search_time)
-    check_non_negative("allowed_gap", allowed_gap, "factor")
+    check_non_negative("allowed_gap", allowed_gap)
     check_non_negative("pre_trigger_time", pre_trigger_time, "factor")
     check_non_negative("boot_time", boot_time, "factor")
     check_non_negative("noise_reduction_amount", noise_reduction_amount, "factor")
@@ -177,6 +177,6 @@ def vad(
     if voicing is None:
         return waveform[..., :lead]
     recent = fit_length(voicing.flip(0).T, math.ceil(search_time * measure_freq))
-    gap = _nearest(allowed_gap * measure_freq)
+    gap = _nearest(min(allowed_gap * measure_freq, float(recent.shape[-1])))
     n_kept = max([_frames_to_keep(channel, trigger_level, gap) for channel in recent.unbind()])
     return waveform[..., max((voicing.shape[0] - 1 - n_kept) * hop - lead, 0) :]

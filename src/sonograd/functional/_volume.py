@@ -62,7 +62,7 @@ def gain(waveform: Tensor, gain_db: float = 1.0) -> Tensor:
 
 
 def check_fade(fade_in_len: int, fade_out_len: int, fade_shape: str) -> tuple[int, int]:
-    """Check what a fade is given."""
+    """Check what a fade is given, and return the two lengths as integers."""
     check_choice("fade_shape", fade_shape, ["linear", "exponential", "logarithmic", "quarter_sine", "half_sine"])
     return check_integer("fade_in_len", fade_in_len, 0), check_integer("fade_out_len", fade_out_len, 0)
 

@@ -27,14 +27,15 @@ def check_distance(name: str, distance: str) -> None:
 
 def _matched(x: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
     """Both in the shape of the larger, if the other has the same rows or repeats to fill it. Time never broadcasts."""
-    small, large = sorted((x, other), key=lambda each: (each.numel(), each.dim()))
+    small, large = sorted((x, other), key=lambda each: (each.dim(), each.numel()))
     if small.shape[-1:] != large.shape[-1:]:
         return x, other
     # PyTorch would broadcast (batch, 1, time) and (batch, time) into every pair of items.
-    if [size for size in small.shape if size != 1] == [size for size in large.shape if size != 1]:
+    if small.dim() < large.dim() and small.squeeze().shape == large.squeeze().shape:
         return x.reshape(large.shape), other.reshape(large.shape)
-    sizes = zip(reversed(small.shape), reversed(large.shape), strict=False)
-    repeats = small.dim() <= large.dim() and all(few in (1, many) for few, many in sizes)
+    # Of fewer axes, only a single row repeats: (batch, time) would pass for (channel, time) where the sizes agree.
+    sizes = zip(small.shape[:-1], large.shape[:-1] if small.dim() == large.dim() else small.dim() * [1], strict=False)
+    repeats = all(few in (1, many) for few, many in sizes)
     return (x.expand(large.shape), other.expand(large.shape)) if repeats else (x, other)
 
 

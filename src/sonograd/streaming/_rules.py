@@ -47,8 +47,8 @@ class Rule:
         output: Tensor = module(chunk)
         return output.clone() if output is chunk or output._base is not None else output, state
 
-    def _can_have(self, state: State) -> bool:
-        """Whether ``_step`` might have returned ``state`` in the middle of a clip."""
+    def _can_have(self, state: State, layout: Tensor | None) -> bool:
+        """Whether ``_step`` might have returned ``state`` in the middle of a clip, whose ``layout`` may be known."""
         return True
 
 
@@ -95,9 +95,12 @@ class Overlapping(Rule):
             refuse(module, reason, "check the sizes in its streaming_rule()")
         return outputs, {"history": history, "received": received, "returned": ready}
 
-    def _can_have(self, state: State) -> bool:
+    def _can_have(self, state: State, layout: Tensor | None) -> bool:
         reach, (history, received, returned) = self._reach, map(state.get, ("history", "received", "returned"))
         if not (isinstance(history, Tensor) and history.dim() > 0 and type(received) is type(returned) is int):
+            return False
+        empty = history[..., :0].movedim(-1, max(self._dims[0], -history.dim()))
+        if layout is not None and (empty.shape, empty.dtype) != (layout.shape, layout.dtype):
             return False
         periods, rest = divmod(state["received"] - history.shape[-1], reach.n_in)
         ready = reach.count_ready(state["received"])

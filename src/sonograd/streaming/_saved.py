@@ -22,7 +22,7 @@ from sonograd.streaming._rules import State, map_state
 _VERSION = 1
 _PLAIN = bool, int, float, str, type(None)
 
-#: Defaults that have been corrected since. A state that was saved under one goes on under the new default.
+#: Defaults of the first release that have been corrected. A state saved under one goes on under the new one.
 _FORMER_DEFAULTS = {("PQMF", "cutoff_ratio"): 0.142}
 
 
@@ -85,7 +85,9 @@ def _could_come_about(stages: list[Stage], progress: Progress) -> bool:
         return False
     if layout is None or ended:
         return ended or not any(progress.states)
-    return all(stage.rule._can_have(state) for stage, state in zip(stages, progress.states, strict=True))
+    layouts = [layout] + [None] * (len(stages) - 1)  # what reaches the later stages is not saved
+    stored = zip(stages, progress.states, layouts, strict=True)
+    return all(stage.rule._can_have(state, each) for stage, state, each in stored)
 
 
 def load(stages: list[Stage], saved: Mapping[str, Any]) -> Progress:
@@ -102,10 +104,11 @@ def load(stages: list[Stage], saved: Mapping[str, Any]) -> Progress:
     ours, theirs = [kind_of(stage.module).__name__ for stage in stages], [entry["kind"] for entry in saved["stages"]]
     if ours != theirs:
         raise ValueError(f"state_dict must come from a stream of {ours}, but got one of {theirs}")
+    former = {} if "outline" in saved else _FORMER_DEFAULTS
     for stage, entry in zip(stages, saved["stages"], strict=True):
         for name, value in _settings(stage.module).items():
             stored = entry["settings"].get(name, value)  # a setting may be newer than the state
-            if stored != value and stored != _FORMER_DEFAULTS.get((entry["kind"], name), value):
+            if stored != value and stored != former.get((entry["kind"], name), value):
                 raise ValueError(
                     f"state_dict must come from a stream of the same settings, but its {entry['kind']} had "
                     f"{name}={stored!r} and this one has {name}={value!r}"

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any
 
 import torch
@@ -173,7 +174,10 @@ class SlidingWindowCmn(KeepsLength):
         self, cmn_window: int = 600, min_cmn_window: int = 100, center: bool = False, norm_vars: bool = False
     ) -> None:
         super().__init__()
-        self.cmn_window, self.min_cmn_window = check_settings(cmn_window, min_cmn_window)
+        size, least = check_settings(cmn_window, min_cmn_window)
+        # TorchScript needs integers. One that is given as such stays, since saved streams are compared with it.
+        self.cmn_window = cmn_window if isinstance(cmn_window, Integral) else size
+        self.min_cmn_window = min_cmn_window if isinstance(min_cmn_window, Integral) else least
         self.center = center
         self.norm_vars = norm_vars
 
@@ -184,6 +188,6 @@ class SlidingWindowCmn(KeepsLength):
     def streaming_rule(self) -> Rule:
         """A frame waits for the end of its window."""
         # Near either end of a clip the window does not shrink but moves, so an excerpt must keep all of it.
-        size = int(self.cmn_window)
-        ahead, least = ((size - 1) // 2, size) if self.center else (0, max(int(self.min_cmn_window), 1))
+        size, least = check_settings(self.cmn_window, self.min_cmn_window)
+        ahead, least = ((size - 1) // 2, size) if self.center else (0, max(least, 1))
         return Overlapping(Reach(first=-max(size, least), last=ahead, least=least), (-2, -2))

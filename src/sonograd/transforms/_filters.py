@@ -171,7 +171,7 @@ class IIRFilter(TableModule):
     def _keep_as_designs(self) -> None:
         for name, values in list(self.named_buffers(recurse=False)):
             self._designs[name] = np.zeros(values.shape) if values.is_meta else to_array(values)
-            self.register_buffer(name, values)  # which takes note of one on the meta device
+            self.register_buffer(name, values)  # which now takes it for a table
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__({"_designs": {}, "_roundings": {}} | state)

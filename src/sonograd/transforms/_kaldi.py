@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from sonograd._core.checks import check_integer
+from sonograd._core.checks import check_count, check_integer
 from sonograd.compliance.kaldi import fbank, output_lengths
 from sonograd.compliance.kaldi._frames import kaldi_framing
 from sonograd.streaming._reach import of_frames
@@ -51,7 +51,7 @@ class KaldiFbank(nn.Module):
         window_type: str = "povey",
     ) -> None:
         super().__init__()
-        channel = check_integer("channel", max(channel, -1), -1, "bands")
+        n_channels, channel = check_count("channel", channel, "bands") + 1, int(channel)
         num_mel_bins = check_integer("num_mel_bins", num_mel_bins)
         # TorchScript takes no integer for a float.
         self.channel, self.sample_frequency, self.min_duration = channel, float(sample_frequency), float(min_duration)
@@ -65,7 +65,7 @@ class KaldiFbank(nn.Module):
         self.use_energy, self.raw_energy, self.energy_floor = use_energy, raw_energy, float(energy_floor)
         self.htk_compat = htk_compat
         # The function checks every option, even for a clip without samples.
-        KaldiFbank.forward(self, torch.empty(max(channel, 0) + 1, 0, device="cpu"))
+        KaldiFbank.forward(self, torch.empty(n_channels, 0, device="cpu"))
 
     def extra_repr(self) -> str:
         """The rate and the bands, for ``print(module)``."""
