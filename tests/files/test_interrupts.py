@@ -11,7 +11,7 @@ import pytest
 import torch
 
 import sonograd
-from tests.files.samples import RATE, content_of, noise, soundfile
+from tests.files.samples import RATE, by_ffmpeg, content_of, noise, soundfile
 from tests.measures import run_python
 
 
@@ -162,3 +162,31 @@ def test_a_file_object_that_returns_no_count():
 
     sonograd.save(pieces := Collector(), noise(3000), RATE, format="wav")
     assert torch.equal(sonograd.load(b"".join(pieces))[0], noise(3000))
+
+
+class _FailingOnce(io.BytesIO):
+    """Its read number ``left`` raises."""
+
+    left = -1
+
+    def read(self, *arguments):
+        self.left -= 1
+        if self.left == 0:
+            raise OSError(errno.EIO, "the network is down")
+        return super().read(*arguments)
+
+
+def fail_each_read(format):
+    content = by_ffmpeg(noise(3000), format, "pcm_s16le")  # with a chunk that names the encoder
+    sonograd.load(counter := _FailingOnce(content))
+    for index in range(1, -counter.left):
+        file = _FailingOnce(content)
+        file.left = index
+        with pytest.raises(OSError, match="network"):
+            sonograd.load(file)
+
+
+def test_any_read_that_fails_is_raised_and_does_not_hang():
+    script = "import signal; from tests.files.test_interrupts import *; signal.alarm(120); "
+    result = run_python("-c", script + "fail_each_read('wav'); fail_each_read('caf')")
+    assert result.returncode == 0, result.stderr

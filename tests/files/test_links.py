@@ -12,6 +12,7 @@ import sonograd
 from tests.files.samples import (
     KINDS,
     RATE,
+    av,
     by_ffmpeg,
     by_sonograd,
     content_of,
@@ -171,14 +172,19 @@ def test_without_pyav_the_warning_names_it(call):
             call(content)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs sparse files")
-def test_a_wav_file_whose_size_has_wrapped_around(tmp_path):
+@pytest.mark.parametrize(("stated", "true"), [(8000, 2**32 + 8000), (0x7FFFF000, 2**31 + 8000)])
+def test_a_wav_file_that_outgrew_its_size(stated, true, tmp_path):
+    content = by_sonograd(noise(1000), "wav", bits_per_sample=16)
     with (tmp_path / "a.wav").open("wb") as file:
-        file.write(content_of("wav"))
-        file.truncate(file.tell() + 2**32)
-    with pytest.warns(UserWarning, match="stops before the last bytes"):
-        sonograd.info(tmp_path / "a.wav")
-    (tmp_path / "a.wav").unlink()
+        file.write(with_wav_sizes(content, 36 + stated, stated)[:44])
+        file.seek(44 + true - 4000)
+        file.write(content[44:])
+    try:
+        assert torch.equal(sonograd.load(tmp_path / "a.wav", true // 4 - 1000)[0], _load(content))
+    finally:
+        (tmp_path / "a.wav").unlink()
 
 
 def test_joined_mp3_files_without_counts_that_differ_in_rate():
@@ -194,3 +200,40 @@ def test_damaged_opus_keeps_its_rate():
     content[len(content) // 2] ^= 255
     with pytest.warns(UserWarning, match="damaged"):
         assert sonograd.load(content)[1] == sonograd.load(content, 0, 100)[1] == 16000
+
+
+@pytest.mark.parametrize("seconds", [2, 12])
+def test_a_quiet_flac_clip_of_the_same_length_behind_a_loud_one(seconds):
+    loud, quiet = (by_sonograd(gain * noise(seconds * RATE), "flac") for gain in (1, 0))
+    assert torch.equal(_load(loud + quiet), torch.cat([_load(loud), _load(quiet)], 1))
+
+
+def test_a_long_joined_flac_file_is_noticed_by_info_and_by_a_part():
+    first, second = (by_sonograd(gain * noise(12 * RATE), "flac") for gain in (1, 0.002))
+    assert len(first) > 2**20
+    assert sonograd.info(first + second).num_frames == 24 * RATE
+    assert torch.equal(sonograd.load(first + second, 13 * RATE, 99)[0], sonograd.load(second, RATE, 99)[0])
+
+
+@pytest.mark.parametrize("between", [b"LYRICSBEGIN" + b"la " * 99 + b"000308LYRICS200", by_sonograd(noise(0), "wav")])
+def test_lyrics_or_an_empty_file_between_two_links(between):
+    content = by_sonograd(noise(999), "wav")
+    assert torch.equal(_load(content + between + content), torch.cat([_load(content)] * 2, 1))
+
+
+def test_a_large_tag_that_has_only_a_footer():
+    assert torch.equal(_load(content_of("mp3") + _ape(50000, has_header=False)), _load(content_of("mp3")))
+
+
+@pytest.mark.parametrize(("format", "codec"), [("flac", "flac"), ("ogg", "libopus")])
+@pytest.mark.filterwarnings("ignore:.*cut off")
+def test_a_part_of_an_excerpt_that_was_copied_without_decoding(format, codec):
+    file = io.BytesIO()
+    with av.open(io.BytesIO(by_ffmpeg(noise(8 * RATE), format, codec))) as whole, av.open(file, "w", format) as excerpt:
+        stream = excerpt.add_stream_from_template(whole.streams[0])
+        for packet in whole.demux():
+            if packet.pts is not None and packet.pts > RATE:
+                packet.stream = stream
+                excerpt.mux(packet)
+    part, whole = sonograd.load(file.getvalue(), 4 * RATE, 999)[0], sonograd.load(file.getvalue())[0]
+    assert_near(part, whole[:, 4 * RATE : 4 * RATE + 999], 1e-4)

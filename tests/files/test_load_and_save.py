@@ -281,3 +281,20 @@ def test_save_refuses_and_leaves_the_file_alone(pcm_file, options, error, messag
     with pytest.raises(error, match=message):
         sonograd.save(**{"uri": pcm_file, "src": _tone(), "sample_rate": 8000, **options})
     assert pcm_file.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding", "bits", "want"),
+    [("a.flac", None, 32, ("FLAC", 24)), ("a.wav", "PCM_S", 8, ("PCM_U", 8)), ("a.ogg", "OPUS", 16, ("OPUS", 0))],
+)
+def test_a_pair_that_a_format_lacks_gives_the_nearest(name, encoding, bits, want, tmp_path):
+    with pytest.warns(UserWarning, match="has no"):
+        sonograd.save(tmp_path / name, _tone(), 16000, encoding=encoding, bits_per_sample=bits)
+    found = sonograd.info(tmp_path / name)
+    assert (found.encoding, found.bits_per_sample) == want
+
+
+@pytest.mark.parametrize("options", [{"encoding": "PCM16"}, {"bits_per_sample": 12}])
+def test_one_that_no_format_has_is_refused(options, tmp_path):
+    with pytest.raises(ValueError, match=f"{next(iter(options))} must be"):
+        sonograd.save(tmp_path / "a.wav", _tone(), 16000, **options)

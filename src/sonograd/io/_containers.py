@@ -26,9 +26,12 @@ def _number(source: Source, position: int, width: int, order: _Order = "big") ->
 
 
 def _end(source: Source, start: int, size: int) -> int | None:
-    if size in (0, 2**32 - 1) and start + size < source.size:  # FFmpeg then reads to the end
-        return None
+    """Where the samples end, or ``None`` if they go on past a size that was never filled in, or that wrapped around."""
     is_unset = size in _PLACEHOLDERS or any(0 <= limit - size < 256 for limit in _SOX_PLACEHOLDERS)
+    laps, rest = divmod(source.size - start - size, 2**32)
+    is_unfinished = size == 0 and start < source.size and source.read_at(start, 4) != b"RIFF"
+    if is_unfinished or (is_unset and start + size < source.size) or (laps > 0 and rest < 2**16):
+        return None
     return min(start + size, source.size) if is_unset else start + size
 
 
@@ -79,7 +82,9 @@ def _sphere_end(source: Source) -> int | None:
 def _mp3_end(source: Source) -> int | None:
     """The Xing header is optional, and so are its counts of packets and of bytes. With only the first, this is 0."""
     header = re.search(rb"(?:Xing|Info)\0\0\0(.)....(....)", source.read_at(0, 56), re.DOTALL)
-    return int.from_bytes(header[2], "big") * bool(header[1][0] & 2) if header and header[1][0] & 1 else None
+    if header is None or not header[1][0] & 1:
+        return None
+    return int.from_bytes(header[2], "big") if header[1][0] & 2 else 0
 
 
 def _mp4_end(source: Source) -> int | None:

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 #: Samples as ``(time, channel)``.
 Block: TypeAlias = NDArray[Any]
 
-UNREAD = "it stops before the last bytes, which may be audio"
+_STORED = {"PCM_U8": "uint8", "PCM_S16": "int16", "PCM_S24": "int32", "PCM_S32": "int32", "PCM_F64": "float64"}
+UNREAD = "decoding stops before the last bytes, which may be audio that its header does not count"
 
 
 class UndecodableError(Exception):
@@ -34,15 +35,13 @@ class Decoder(ABC):
 
     def kind(self) -> str:
         """What the links of a chain must have in common."""
-        return f"{self.n_channels} channels at {self.sample_rate} Hz, as {self.dtype(False)}"
+        kind = f"{self.n_channels} channels at {self.sample_rate} Hz"
+        return f"{kind}, as {self.dtype(False)}" if self.is_wav else kind
 
     def dtype(self, normalize: bool) -> str:
         """The type in which samples are returned."""
-        stored = {("PCM_U", 8): "uint8", ("PCM_S", 16): "int16", ("PCM_S", 24): "int32", ("PCM_S", 32): "int32"}
-        stored["PCM_F", 64] = "float64"
-        if normalize or not self.is_wav:
-            return "float32"
-        return stored.get((self.encoding, self.bits_per_sample), "float32")
+        is_kept = self.is_wav and not normalize
+        return _STORED.get(f"{self.encoding}{self.bits_per_sample}", "float32") if is_kept else "float32"
 
     @abstractmethod
     def is_longer_than(self, n_frames: int) -> bool:

@@ -42,7 +42,10 @@ _ALIASES = {"aif": "aiff", "nis": "nist", "oga": "ogg", "vorbis": "ogg"}
 _WAV_DEFAULTS = {torch.uint8: _U8, torch.int16: _S16, torch.int32: _S32, torch.float64: _F64}
 
 #: Where Vorbis and Opus keep each of WAV's channels: the centre is second, and the subwoofer last.
-OGG_CHANNELS = {len(order): list(map(int, order)) for order in ("021", "02134", "021534", "0216534", "02175634")}
+_ORDERS = [0, 2, 1], [0, 2, 1, 3, 4], [0, 2, 1, 5, 3, 4], [0, 2, 1, 6, 5, 3, 4], [0, 2, 1, 7, 5, 6, 3, 4]
+OGG_CHANNELS = {len(order): order for order in _ORDERS}
+
+_ENCODINGS = ["PCM_S", "PCM_U", "PCM_F", "ULAW", "ALAW", "FLAC", "VORBIS", "OPUS", "MP3"]
 
 
 def choose(format: str, encoding: str | None, bits: int | None, dtype: torch.dtype) -> tuple[str, Subtype]:
@@ -50,14 +53,21 @@ def choose(format: str, encoding: str | None, bits: int | None, dtype: torch.dty
     format = _ALIASES.get(format.lower(), format.lower())
     check_choice("format", format, list(_FORMATS))
     name, subtypes = _FORMATS[format]
-    default = _WAV_DEFAULTS.get(dtype, _F32) if format == "wav" else subtypes[0]
     if not encoding and not bits:
-        return name, default
-    for subtype in subtypes:
-        if (encoding or subtype.encoding).upper() in (subtype.encoding, name) and bits in (None, subtype.bits or 0):
-            return name, subtype
-    warnings.warn(f"{format} has no (encoding, bits_per_sample) of {encoding, bits}; using {default[1:]}", stacklevel=3)
-    return name, default
+        return name, _WAV_DEFAULTS.get(dtype, _F32) if format == "wav" else subtypes[0]
+    if encoding:
+        check_choice("encoding", encoding.upper(), _ENCODINGS)
+    if bits not in (None, 0, 8, 16, 24, 32, 64):
+        raise ValueError(f"bits_per_sample must be 8, 16, 24, 32 or 64, but got {bits}")
+
+    def distance(subtype: Subtype) -> tuple[int, bool]:
+        has_encoding = not encoding or encoding.upper() in (subtype.encoding, name)
+        return abs(bits - (subtype.bits or 0)) if bits else 0, not has_encoding
+
+    best = min(subtypes, key=distance)
+    if any(distance(best)):
+        warnings.warn(f"{format} has no encoding and bits of {encoding, bits}; using {best[1:]}", stacklevel=3)
+    return name, best
 
 
 def choose_level(compression: float | None, codec: str, rate: int, n_channels: int) -> tuple[float | None, str | None]:
@@ -76,7 +86,8 @@ def choose_level(compression: float | None, codec: str, rate: int, n_channels: i
     if codec != "MP3" or not kbps:
         return np.interp(kbps / n_channels, (6, 256), (1, 0)) if kbps else None, None
     least, most = (32, 320) if rate >= 32000 else (8, 160) if rate >= 16000 else (8, 64)
-    # At a constant rate, the header with the exact length must fit into a packet. libsndfile rounds the rate down.
+    # At a constant rate, a packet must have room for the 192 bytes of the header that gives the exact length. It has
+    # 144 or 72 times the bits of a sample. libsndfile rounds the bit rate down.
     mode = "CONSTANT" if kbps * 1000 * (144 if rate >= 32000 else 72) >= 192 * rate else "AVERAGE"
     return np.interp(max(kbps, least) + 0.5, (least, most), (1, 0)), mode
 

@@ -3,7 +3,8 @@
 import itertools
 from collections.abc import Generator, Iterator
 from contextlib import suppress
-from typing import Any, BinaryIO, cast
+from types import SimpleNamespace
+from typing import Any, cast
 
 import av
 import numpy as np
@@ -34,10 +35,12 @@ _LOSSLESS = ("flac", "alac", "ape", "mlp", "shorten", "tak", "truehd", "tta", "w
 _LONGEST_PACKET = 2**17
 
 
-def _open(source: Source) -> tuple[InputContainer, av.AudioStream]:
+def _open(source: Source, is_endless_wav: bool) -> tuple[InputContainer, av.AudioStream]:
+    file, options = cast(Any, Cursor(source)), dict(_CONFINEMENT)
+    if is_endless_wav:  # if it could seek, it would look through the samples for chunks
+        file, options = SimpleNamespace(read=file.read), options | {"ignore_length": "1", "max_size": str(2**20)}
     try:
-        file = cast(BinaryIO, Cursor(source))
-        container = av.open(file, "r", container_options=dict(_CONFINEMENT), **_LENIENCE)
+        container = av.open(file, "r", container_options=options, **_LENIENCE)
     except av.FFmpegError as error:
         raise UndecodableError(error.strerror) from error
     stream = container.streams.best("audio")
@@ -82,7 +85,8 @@ class FFmpeg(Decoder):
         source, name, end = layout
         self._source = source if name == "MP3" else source.part(0, end)  # or it may take what follows for audio
         self._is_followed = leaves_audio(source, self._source.size)
-        self._container, self._stream = _open(self._source)
+        self._is_endless_wav = name == "WAV" and end is None
+        self._container, self._stream = _open(self._source, self._is_endless_wav)
         if self._stream.codec_context.name == "flac":  # or else a damaged packet passes for audio
             self._stream.codec_context.options = {"err_detect": "crccheck+explode"}
         self._frames = self._decode()
@@ -111,7 +115,7 @@ class FFmpeg(Decoder):
         self.failure = self.failure or (UNREAD if self._is_followed else None)
 
     def is_longer_than(self, n_frames: int) -> bool:
-        container, stream = _open(self._source)
+        container, stream = _open(self._source, self._is_endless_wav)
         # Durations are rounded, and include what the encoder padded.
         left, scale = 1.02 * n_frames + 2**14, float(stream.time_base or 0) * self.sample_rate
         with container, suppress(av.FFmpegError):  # decoding will meet it again

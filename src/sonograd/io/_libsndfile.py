@@ -110,7 +110,7 @@ class Libsndfile(Decoder):
             position = os.lseek(self._descriptor, 0, os.SEEK_CUR) - source.origin
         if self._is_overstated and position < source.size and not leaves_audio(source, position):
             self.failure = None  # it gave up in padding
-        if name in ("MP3", "Ogg"):  # the last packets may hold only the encoder's padding
+        if name in ("MP3", "Ogg"):  # three packets of average size, and a page's header, may hold only padding
             position += 64 + 3 * MP3_PACKET * position // max(self._frames, 1)
         elif position < source.size:  # chunks may follow the samples
             position = stated or position
@@ -130,7 +130,8 @@ class Libsndfile(Decoder):
 
     def _landing(self, start: int) -> int:
         """Where to seek for the frames from ``start`` on. Those in between are decoded and dropped."""
-        if not self._can_seek:
+        # An excerpt that was copied out of a FLAC file keeps that file's positions, so it has none for its start.
+        if not self._can_seek or start == 0 or (self.encoding == "FLAC" and not self._seek(1)):
             return 0
         if self.encoding == "VORBIS":  # within the last page, a seek lands some hundred frames off
             last_page = _ogg.frames_in_last_page(self._source) or _VORBIS_PAGE
@@ -193,6 +194,6 @@ class Libsndfile(Decoder):
             return self._blocks_from(self._landing(max(self.promised - 1, 0)), _UNKNOWN_LENGTH, _UNKNOWN_LENGTH, dtype)
         landing = self._landing(start)
         if self.encoding == "OPUS" and landing > 0:
-            before_end = ((self._frames - position) / self.sample_rate for position in (landing, start))
-            landing = landing if _ogg.opus_forgets(self._source, *before_end) else 0
+            before_end = ((self._frames - position) / self.sample_rate for position in (0, landing, start))
+            landing = landing if _ogg.can_seek_opus(self._source, *before_end) else 0
         return self._blocks_from(landing, start, stop, dtype)

@@ -74,10 +74,8 @@ def load(
             blocks = list(decoder.blocks(start, min(stop - before, last + 1), dtype)) if num_frames else []
             if start + sum(map(len, blocks)) <= last:
                 return blocks
-        raise RuntimeError(
-            f"{describe(uri)} decodes to more than max_bytes={limit}; "
-            "raise that, or read a part with frame_offset and num_frames"
-        )
+        cure = "raise that, or read a part with frame_offset and num_frames"
+        raise RuntimeError(f"{describe(uri)} decodes to more than max_bytes={limit}; {cure}")
 
-    first, blocks, _ = read(uri, decode)
+    first, blocks, _ = read(uri, decode, is_whole=count == -1 and offset == 0)
     return _joined(blocks, first.n_channels, first.dtype(normalize), channels_first), first.sample_rate

@@ -66,13 +66,14 @@ def _is_celt(page: bytes) -> bool:
     return True
 
 
-def opus_forgets(source: Source, first: float, last: float) -> bool:
-    """Whether Opus is in its CELT mode from ``first`` to ``last`` seconds before the end.
+def can_seek_opus(source: Source, duration: float, first: float, last: float) -> bool:
+    """Whether decoding from ``first`` seconds before the end gives the right samples from ``last`` seconds before it.
 
-    That mode soon forgets where decoding began. The speech mode may differ for good, by a percent of the signal.
+    For that, Opus must be in its CELT mode in between, which soon forgets where decoding began. The speech mode may
+    differ for good, by a percent of the signal. And time must start at zero, as it does not in a copied excerpt.
     """
-    final, has_one_stream = _last_page(source), opus_mapping(source) == b"\0"
-    if len(final) < _HEADER or not has_one_stream:
+    final, skipped = _last_page(source), int.from_bytes(source.read_at(38, 2), "little")
+    if len(final) < _HEADER or opus_mapping(source) != b"\0" or abs(_time(final) - skipped - 48000 * duration) > 6:
         return False
     position, (begin, end) = 0, (_time(final) - 48000 * seconds for seconds in (first, last))
     while len(header := source.read_at(position, _HEADER + 255)) >= _HEADER and header.startswith(b"OggS"):

@@ -19,9 +19,8 @@ def _ffmpeg(layout: Layout) -> Decoder:
     try:
         importlib.import_module("av")
     except ImportError as error:
-        raise UndecodableError(
-            f"this {layout.name or 'kind of'} file needs PyAV: pip install 'sonograd[av]'"
-        ) from error
+        name = layout.name or "kind of"
+        raise UndecodableError(f"this {name} file needs PyAV: pip install 'sonograd[av]'") from error
     from sonograd.io._ffmpeg import FFmpeg
 
     return FFmpeg(layout)
@@ -57,27 +56,31 @@ def _run(layout: Layout, job: _Job, before: int) -> tuple[Decoder, list[Block], 
             best = decoder, result
         if decoder.failure is None:
             break
-        reasons.append(f"{library}: {decoder.failure}")
-    why = "; ".join(reason.rstrip(".") for reason in reasons)
+        reasons.append(UNREAD if decoder.failure == UNREAD else f"{library}: {decoder.failure}")
+    why = "; ".join(reason.rstrip(".") for reason in dict.fromkeys(reasons))
     if best is None:
         raise UndecodableError(f"{'it is cut off' if layout.is_cut_off else 'no decoder takes it'} ({why})")
     decoder, result = best
     is_short = decoder.end is not None and (decoder.end < promised or layout.is_cut_off)
     # Around a damaged packet of FLAC, whose count is exact, FFmpeg can give another packet twice.
-    if not (is_short or decoder.failure or (decoder.encoding == "FLAC" and 0 < promised < (decoder.end or 0))):
+    has_excess = decoder.encoding == "FLAC" and 0 < promised < (decoder.end or 0)
+    if not (is_short or has_excess or decoder.failure):
         return decoder, result, None
-    damage = "is damaged or cut off" + f", and gives only {before + (decoder.end or 0)} frames" * is_short
-    damage += f" ({why})" if decoder.failure else ""
+    damage = "is damaged or cut off"
+    if is_short:
+        damage += f", and gives only {decoder.end} frames"
+    if decoder.failure:
+        damage += f" ({why})"
     if decoder.end == 0:
         raise UndecodableError(f"it {damage}")
     return decoder, result, damage
 
 
-def read(uri: Readable, job: _Job) -> tuple[Decoder, list[Block], int]:
+def read(uri: Readable, job: _Job, is_whole: bool = False) -> tuple[Decoder, list[Block], int]:
     """Run ``job`` on each link, until it has enough. Return the first decoder, the blocks and the frames passed."""
     first, blocks, before, warning = None, [], 0, None
     with open_source(uri) as source:
-        for link in links(source):
+        for link in links(source, is_whole):
             try:
                 decoder, result, damage = _run(link, job, before)
                 if first and decoder.kind() != first.kind():
@@ -87,7 +90,9 @@ def read(uri: Readable, job: _Job) -> tuple[Decoder, list[Block], int]:
                     raise RuntimeError(f"cannot read {describe(uri)} as audio: {error}") from None
                 warning = f"goes on as another file after {before} frames, but {error}"
                 break
-            first, before, warning = first or decoder, before + (decoder.end or 0), warning or damage
+            if damage and not warning:
+                warning = f"goes on after {before} frames as another file, which {damage}" if first else damage
+            first, before = first or decoder, before + (decoder.end or 0)
             blocks += result
             if decoder.end is None:
                 break

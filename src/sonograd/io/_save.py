@@ -113,7 +113,7 @@ def save(
         channels_first: Whether two axes are ``(channel, time)`` or ``(time, channel)``.
         format: Such as ``"wav"``, ``"flac"``, ``"ogg"``, ``"opus"`` or ``"mp3"``. By default the extension decides.
         encoding: ``"PCM_S"``, ``"PCM_U"``, ``"PCM_F"``, ``"ULAW"`` or ``"ALAW"``; for Ogg ``"VORBIS"`` or ``"OPUS"``.
-        bits_per_sample: 8, 16, 24, 32 or 64. A pair that the format lacks gives its default, with a warning.
+        bits_per_sample: 8, 16, 24, 32 or 64. A pair that the format lacks gives the nearest, with a warning.
         buffer_size: Has no effect.
         backend: Has no effect.
         compression: FLAC's level, from 0 to 8, Vorbis's quality, from -1 to 10, or bits per second for MP3 and Opus.
@@ -133,24 +133,23 @@ def save(
         raise ValueError(f"format must be given, since {describe(uri)} has no extension to tell it by")
     format, subtype = choose(format, encoding, bits_per_sample, src.dtype)
     _check_storable(frames, sample_rate, format, subtype)
-    level = choose_level(compression, "FLAC" if format == "FLAC" else subtype.encoding, sample_rate, n_channels)
+    level, mode = choose_level(compression, "FLAC" if format == "FLAC" else subtype.encoding, sample_rate, n_channels)
     _check_levels(frames, subtype, describe(uri))
     _check_subwoofer(frames, sample_rate, subtype)
 
-    content = io.BytesIO()
+    content, options = io.BytesIO(), {"format": format, "compression_level": level, "bitrate_mode": mode}
     if format == "OGG" and n_channels in OGG_CHANNELS:
         frames = frames[:, list(map(OGG_CHANNELS[n_channels].index, range(n_channels)))]
     try:
         with raising_dropped() as dropped:
-            with sound_file()(content, "w", sample_rate, n_channels, subtype.name, None, format, True, *level) as file:
+            with sound_file()(content, "w", sample_rate, n_channels, subtype.name, **options) as file:
                 for block in frames.split(_BLOCK):
                     if not dropped:
                         file.write(_encoded(block, subtype).contiguous().numpy())
             del file  # its finaliser too can drop an interrupt
     except soundfile.LibsndfileError as error:
-        raise RuntimeError(
-            f"cannot write {n_channels} channels at {sample_rate} Hz to {describe(uri)}: {error.error_string}"
-        ) from error
+        what = f"{n_channels} channels at {sample_rate} Hz"
+        raise RuntimeError(f"cannot write {what} to {describe(uri)}: {error.error_string}") from error
     if path is None:
         write_all(uri, content.getvalue())
     else:

@@ -43,10 +43,8 @@ class Source:
 
     def part(self, start: int, stop: int | None = None) -> "Source":
         part = copy.copy(self)
-        part.origin, part.size = (
-            self.origin + start,
-            max(min(self.size if stop is None else stop, self.size) - start, 0),
-        )
+        part.origin += start
+        part.size = max((self.size if stop is None else min(stop, self.size)) - start, 0)
         return part
 
     def read_at(self, position: int, count: int) -> bytes:
@@ -77,13 +75,15 @@ class Cursor:
         return self._position
 
     def read(self, count: int) -> bytes:
-        try:
-            content = self._source.read_at(self._position, 0 if self._source.dropped else count)
-        except BaseException as error:
-            self._source.dropped.append(error)
-            return b""
-        self._position += len(content)
-        return content
+        if not self._source.dropped:
+            try:
+                content = self._source.read_at(self._position, count)
+                self._position += len(content)
+                return content
+            except BaseException as error:
+                self._source.dropped.append(error)
+        self._position = self._end  # libsndfile would ask for ever for bytes that it knows to be there
+        return b""
 
 
 def _can_seek(file: BinaryIO) -> bool:
