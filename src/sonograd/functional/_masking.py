@@ -1,5 +1,6 @@
 """Random masks over a band of frequencies or a stretch of time."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -46,6 +47,8 @@ def mask(
     last = specgram.dim() - 1
     if axis != last - 1 and axis != last:
         raise ValueError(f"axis must be {last - 1} for frequency or {last} for time, but got {axis}")
+    if not torch.jit.is_scripting():
+        mask_param = mask_param.item() if isinstance(mask_param, np.ndarray) else mask_param
     size = specgram.shape[axis]
     limit = mask_param if p == 1 else min(mask_param, int(size * p))
     if limit < 1:
