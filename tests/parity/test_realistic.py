@@ -177,7 +177,7 @@ def test_centroid_and_stretch_against_librosa():
     want = librosa.feature.spectral_centroid(y=waveform.numpy(), pad_mode="reflect")[0]
     assert_near(transforms.SpectralCentroid(22050, 2048, hop_length=512).double()(waveform), want, 1e-12)
     bins = transforms.Spectrogram(power=None).double()(waveform)
-    want = librosa.phase_vocoder(bins.numpy(), rate=1.25, hop_length=200)
+    want = librosa.phase_vocoder(bins.numpy(), rate=1.25)
     assert_near(transforms.TimeStretch(fixed_rate=1.25)(bins), want, 1e-10)
 
 
