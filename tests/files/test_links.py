@@ -215,7 +215,11 @@ def test_a_long_joined_flac_file_is_noticed_by_info_and_by_a_part():
     assert torch.equal(sonograd.load(first + second, 13 * RATE, 99)[0], sonograd.load(second, RATE, 99)[0])
 
 
-@pytest.mark.parametrize("between", [b"LYRICSBEGIN" + b"la " * 99 + b"000308LYRICS200", by_sonograd(noise(0), "wav")])
+@pytest.mark.parametrize(
+    "between",
+    [b"LYRICSBEGIN" + b"la " * 99 + b"000308LYRICS200", by_sonograd(noise(0), "wav")],
+    ids=["lyrics", "empty"],
+)
 def test_lyrics_or_an_empty_file_between_two_links(between):
     content = by_sonograd(noise(999), "wav")
     assert torch.equal(_load(content + between + content), torch.cat([_load(content)] * 2, 1))
