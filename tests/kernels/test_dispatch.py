@@ -92,6 +92,7 @@ def test_an_unknown_backend():
     assert "SONOGRAD_BACKEND must be one of ['auto', 'kernel', 'reference'], but got 'fast'" in failure
 
 
+@pytest.mark.recent  # on PyTorch 2.7 it passes alone, but after the tests with threads nothing is compiled
 def test_compiled_code_follows_the_backend():
     def count_kernels(graph, inputs):
         traced.append(sum("sonograd" in str(node.target) for node in graph.graph.nodes))
