@@ -1,4 +1,4 @@
-"""The most that a setting may be. Each limit lies far above real use, and is checked before anything is allocated."""
+"""The most that a setting may be. Each limit lies far above real use, and is there to catch a mistake early."""
 
 from sonograd._core.graphs import is_exported
 

@@ -112,8 +112,8 @@ def resample(
 ) -> Tensor:
     """Change the sample rate by band-limited interpolation. Samples outside the clip count as zero.
 
-    Memory grows linearly with the rates, so up to 2 MHz they need have no common factor, and with the length of the
-    filter, which ``quality="high"`` makes twelve times as long. The kernel is designed on each call;
+    Memory grows linearly with the rates and with the length of the filter, which ``quality="high"`` makes twelve times
+    as long. Rates up to 2 MHz need have no common factor. The kernel is designed on each call;
     :class:`sonograd.transforms.Resample` keeps it.
 
     Args:

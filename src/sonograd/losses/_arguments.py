@@ -33,9 +33,10 @@ def _matched(x: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
     # PyTorch would broadcast (batch, 1, time) and (batch, time) into every pair of items.
     if small.dim() < large.dim() and small.squeeze().shape == large.squeeze().shape:
         return x.reshape(large.shape), other.reshape(large.shape)
-    # Of fewer axes, only a single row repeats: (batch, time) would pass for (channel, time) where the sizes agree.
-    sizes = zip(small.shape[:-1], large.shape[:-1] if small.dim() == large.dim() else small.dim() * [1], strict=False)
-    repeats = all(few in (1, many) for few, many in sizes)
+    if small.dim() == large.dim():
+        repeats = all(few in (1, many) for few, many in zip(small.shape, large.shape, strict=True))
+    else:  # only a single row, or (batch, time) would pass for (channel, time) where the sizes agree
+        repeats = all(size == 1 for size in small.shape[:-1])
     return (x.expand(large.shape), other.expand(large.shape)) if repeats else (x, other)
 
 
