@@ -12,6 +12,7 @@ nav:
   - migration.md
   - differences.md
   - training.md
+  - metrics.md
   - streaming.md
   - export.md
   - audit.md
@@ -26,7 +27,9 @@ nav:
       - api/transforms.md
       - api/functional.md
       - api/kaldi.md
+      - api/layers.md
       - api/losses.md
+      - api/metrics.md
       - api/presets.md
       - api/tts.md
       - api/streaming.md

@@ -42,6 +42,11 @@ def test_a_name_is_found_where_it_was(path, name):
     assert pickle.loads(_named(path, name) + pickle.STOP) is getattr(package, name)
 
 
+def test_a_class_that_was_renamed_is_found():
+    scale = sonograd.presets.dac_stft_loss().scales[0]
+    assert pickle.loads(_named("losses._multi_scale_mel", "_Scale") + pickle.STOP) is type(scale)
+
+
 def _instance(path, name, *fields):
     """What pickle makes of a stored instance of a class that is gone."""
     return pickle.loads(_named(path, name) + pickle.dumps(fields, 2)[2:-1] + pickle.NEWOBJ + pickle.STOP)

@@ -1,6 +1,6 @@
 """Audio signal processing for PyTorch that you can train through."""
 
-from sonograd import compliance, functional, losses, presets, streaming, testing, transforms
+from sonograd import compliance, functional, layers, losses, metrics, presets, streaming, testing, transforms
 from sonograd._moved import keep_old_paths as _keep_old_paths
 from sonograd._runtime.backend import backend
 from sonograd._standing_in import install_as_torchaudio
@@ -19,8 +19,10 @@ __all__ = [
     "functional",
     "info",
     "install_as_torchaudio",
+    "layers",
     "load",
     "losses",
+    "metrics",
     "presets",
     "save",
     "streaming",

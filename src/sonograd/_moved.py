@@ -23,6 +23,9 @@ _JOINED = {
     "transforms._volume": ["transforms._loudness", "transforms._mu_law", "transforms._noise"],
 }
 
+#: Classes that have left a module which still exists, and where they are now.
+_RENAMED = {("losses._multi_scale_mel", "_Scale"): ("losses._scale", "Scale")}
+
 #: Former modules, and their classes, whose stored instances are no longer read.
 _RETIRED = {
     "_core.stft": ["Edges"],
@@ -41,6 +44,8 @@ def keep_old_paths() -> None:
     """Let ``pickle`` find them."""
     for module, former in _JOINED.items():
         sys.modules.update(dict.fromkeys((f"sonograd.{name}" for name in former), import_module(f"sonograd.{module}")))
+    for (old_module, old_name), (module, name) in _RENAMED.items():
+        setattr(import_module(f"sonograd.{old_module}"), old_name, getattr(import_module(f"sonograd.{module}"), name))
     for name, classes in _RETIRED.items():
         sys.modules[f"sonograd.{name}"] = stand_in = ModuleType(f"sonograd.{name}")
         vars(stand_in).update(dict.fromkeys(classes, Retired))

@@ -2,9 +2,35 @@
 
 import pytest
 
-from tests.catalog import arrays, effects, features, filters, kaldi, losses, measurements, recipes, spectral, waveforms
+from tests.catalog import (
+    arrays,
+    effects,
+    features,
+    filters,
+    kaldi,
+    layers,
+    losses,
+    measurements,
+    metrics,
+    recipes,
+    spectral,
+    waveforms,
+)
 
-FAMILIES = spectral, features, waveforms, filters, effects, arrays, measurements, kaldi, losses, recipes
+FAMILIES = (
+    spectral,
+    features,
+    waveforms,
+    filters,
+    effects,
+    arrays,
+    measurements,
+    kaldi,
+    layers,
+    losses,
+    metrics,
+    recipes,
+)
 OPERATIONS = [operation for family in FAMILIES for operation in family.OPERATIONS]
 CASES = [case for operation in OPERATIONS for case in operation.cases]
 

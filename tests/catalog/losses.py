@@ -2,7 +2,7 @@
 
 import torch
 
-from tests.catalog.record import Case, Operation, Refusal, lengths, noise, positive
+from tests.catalog.record import Case, Input, Operation, Refusal, lengths, noise, positive
 
 PAIR = {"input": noise(2, 1, 37), "target": noise(2, 1, 37)}
 STEREO = {"input": noise(2, 2, 21), "target": noise(2, 2, 21)}
@@ -15,6 +15,9 @@ SHORT = {"input": noise(2, 1, 14), "target": noise(2, 1, 14)}
 WEIGHTED = {"perceptual_weighting": True, "sample_rate": 16000}
 ONE = {"fft_sizes": [32], "hop_sizes": [8], "win_lengths": [20]}
 SCALES = {"sample_rate": 8000, "fft_sizes": [16, 32]}
+COMPRESSED = {"exponent": 0.3, "window": torch.hamming_window}
+SPECTRUM = {"spectrum": noise(2, 5, 5, complex=True)}
+PHASES = dict.fromkeys(["estimate_phase", "target_phase"], Input((2, 3, 4), lambda u: 9 * u))
 MEL = {"scale": "mel", "sample_rate": 16000}
 
 
@@ -38,6 +41,11 @@ def _bad_waveforms(name, other):
 
 
 BAD_REDUCTION = Refusal({"reduction": "max"}, ValueError, "reduction must be one of .*mean.*, but got 'max'")
+BAD_COMPARISONS = [
+    BAD_REDUCTION,
+    Refusal({"exponent": 0.0}, ValueError, "exponent must be above 0, but got 0.0"),
+    Refusal({"distance": "l1"}, ValueError, "distance must be one of .*L2.*, but got 'l1'"),
+]
 BAD_OPTIONS = [
     BAD_REDUCTION,
     Refusal({"window": "hann"}, ValueError, "window must be one of .*hann_window.*, but got 'hann'"),
@@ -125,6 +133,48 @@ OPERATIONS = [
         at_zero="The floor; zero gradient",
         is_borrowed=False,
         kernels=["stft_loss"],
+    ),
+    Operation(
+        "losses.ComplexSTFTLoss",
+        [
+            Case("linear", STEREO | lengths(21, 12), SEVERAL),
+            Case("linear, L2", PAIR, {"fft_sizes": [16], "distance": "L2", "normalized": True, "reduction": "none"}),
+            Case("compressed", PAIR | lengths(20, 37), ONE | COMPRESSED, kernels=["stft"], least_length=17),
+        ],
+        [
+            *BAD_COMPARISONS,
+            *_bad_waveforms("input", "target"),
+            Refusal({"hop_sizes": 0}, ValueError, "hop_sizes must be at least 1, but got 0"),
+        ],
+        at_zero="Zero where they are equal; zero gradient",
+        tolerance=5e-5,
+        is_borrowed=False,
+        kernels=["stft_loss"],
+    ),
+    Operation(
+        "losses.ConsistencyLoss",
+        [
+            Case("plain", SPECTRUM, {"fft_size": 8, "reduction": "none"}),
+            Case("padded", SPECTRUM | lengths(5, 3), {"fft_size": 8, "win_length": 6, "hop_size": 2} | COMPRESSED),
+        ],
+        [
+            *BAD_COMPARISONS,
+            Refusal({"hop_size": 9}, ValueError, r"hop_size must be at most win_length \(8\) for an inverse"),
+            Refusal({"spectrum": torch.ones(5, 5)}, TypeError, "spectrum must be complex, but got torch.float32"),
+            Refusal({"fft_size": 10}, ValueError, r"\(..., 6, time\) for fft_size=10, but got \[2, 5, 5\]"),
+        ],
+        at_zero="Zero; zero gradient",
+        tolerance=5e-5,
+        is_borrowed=False,
+        kernels=["istft", "stft"],
+    ),
+    Operation(
+        "losses.AntiWrappingLoss",
+        [Case("each", PHASES, {"reduction": "none"}), Case("padded", PHASES | lengths(4, 2))],
+        [BAD_REDUCTION, *_bad_pairs(*PHASES, (2, 3, 4))],
+        at_zero="Zero where they are equal; zero gradient",
+        is_borrowed=False,
+        output=2,
     ),
     *(
         _on_samples(name, "80 dB against silence; zero gradient", zero_mean=False)

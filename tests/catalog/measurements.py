@@ -3,7 +3,7 @@
 import torch
 
 from tests.catalog.features import NO_RATE, PCM
-from tests.catalog.record import Case, Input, Operation, Refusal, integers, noise
+from tests.catalog.record import Case, Input, Operation, Refusal, integers, lengths, noise
 
 JOINT = {
     "logits": Input((2, 3, 3, 3), lambda u: 4 * u, time_axis=1),
@@ -128,4 +128,25 @@ OPERATIONS = [
         [Case("words", {}, {"seq1": "a quick fox", "seq2": "the quack box"}, is_python=True)],
         [],
     ),
+]
+
+
+def _leveling(name, target, refusal, options=None, **traits):
+    options, clips = options or {}, {"waveform": noise(2, 2, 11)}
+    targets = {"target": Input((2,), lambda u: target * (1 + u), role="side", time_axis=None)}
+    cases = [
+        Case("padded", clips | lengths(11, 7), options | {"target": target}, least_length=2, **traits),
+        Case("a target for each", {"waveform": noise(2, 11)} | targets, options, **traits),
+    ]
+    too_many = Refusal({"target": torch.ones(3)}, ValueError, r"one for each of 2 items, but got \[3\]")
+    traits = {"keeps_dtype": True, "is_borrowed": False, "scripts": False}
+    return Operation(f"functional.normalize_{name}", cases, [PCM, refusal, too_many], "Unchanged", **traits)
+
+
+NOT_DECIBELS = Refusal({"target": -3.0}, ValueError, "not in decibels, must be above 0, but got -3.0")
+
+OPERATIONS += [
+    _leveling("peak", 0.5, NOT_DECIBELS),
+    _leveling("rms", 0.1, NOT_DECIBELS),
+    _leveling("loudness", -16.0, NO_RATE, {"sample_rate": 4000}, kernels=["iir"], recurs=True),
 ]

@@ -34,8 +34,8 @@ def _front_end(name, *cases, refusals=(), streams=True, **options):
     )
 
 
-def _loss(name, arguments, options, refusal, output=None, **traits):
-    pair = {argument: noise(2, 1, 25) for argument in arguments.split()}
+def _loss(name, arguments, options, refusal, output=None, n_channels=1, **traits):
+    pair = {argument: noise(2, n_channels, 25) for argument in arguments.split()}
     cases = [Case("padded", pair | lengths(17, 25), options, **traits)]
     return _new(name, cases, [refusal], output=output, is_loss=True, tolerance=5e-5, kernels=["stft_loss"])
 
@@ -48,9 +48,9 @@ SCALES = {"n_ffts": [32, 15], "hop_lengths": [8, 11], "win_lengths": [32, 12]}
 OPERATIONS = [
     _new(
         "transforms.PQMF",
-        [Case("analysis", {"x": noise(2, 1, 14)}, {"subbands": 3, "taps": 8, "cutoff_ratio": 0.2})],
+        [Case("analysis", {"x": noise(2, 2, 14)}, {"subbands": 3, "taps": 8, "cutoff_ratio": 0.2})],
         [
-            Refusal({"x": torch.ones(2, 14)}, ValueError, r"x must have the shape \(..., 1, time\), but got \[2, 14\]"),
+            Refusal({"x": torch.ones(14)}, ValueError, r"x must have the shape \(..., channel, time\), but got \[14\]"),
             Refusal({"x": torch.ones(1, 2)}, ValueError, "minimum length in samples is 3, but got 2"),
             Refusal({"taps": 7}, ValueError, "taps must be even, but got 7"),
             Refusal({"cutoff_ratio": 1.5}, ValueError, "cutoff_ratio must be from 0 to 1, but got 1.5"),
@@ -112,6 +112,22 @@ OPERATIONS = [
         "input target",
         {"sample_rate": 8000, "fft_sizes": [32], "n_mels": 5},
         NO_RATE,
+    ),
+    _loss("presets.bigvgan_mel_loss", "input target", {"sample_rate": 8000, "fft_sizes": [16], "n_mels": 3}, NO_RATE),
+    _loss("presets.ddsp_stft_loss", "input target", {"fft_sizes": [16, 8]}, NO_SIZES),
+    _loss("presets.rave_stft_loss", "x y", {"fft_sizes": [16, 8]}, NO_SIZES),
+    _loss(
+        "presets.roformer_stft_loss",
+        "input target",
+        {"win_lengths": [32, 8], "hop_size": 5, "least_fft_size": 16},
+        Refusal({"input": torch.ones(2, 1, 26)}, ValueError, "input and target must have the same shape"),
+    ),
+    _loss(
+        "presets.stable_audio_stft_loss",
+        "input target",
+        {"sample_rate": 16000, "fft_sizes": [16], "eps": 1e-3},
+        Refusal(dict.fromkeys(["input", "target"], torch.ones(2, 3, 25)), ValueError, "must be mono or stereo"),
+        n_channels=2,
     ),
     _new(
         "compliance.tts.TorchSTFT",

@@ -1,6 +1,7 @@
 """The form of a record, and the means to call what it describes."""
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import attrgetter
@@ -91,6 +92,8 @@ class Case:
     is_large: bool = False
     #: Whether the result is a Python object and not a tensor.
     is_python: bool = False
+    #: Whether half-precision values are handed on to a module of the user's, and so are rounded on the way.
+    rounds_inside: bool = False
     #: The least that ``lengths`` may hold.
     least_length: int = 1
     operation: "Operation | None" = None
@@ -136,10 +139,13 @@ class Case:
                 tensors[name] = torch.cat([tensors[name]] * factor, axis)
         return tensors
 
+    def construct(self, library=sonograd):
+        """A new module, as its constructor leaves it. The options may hold modules, which it gets copies of."""
+        return self.operation.find(library)(**deepcopy(self.options))
+
     def build(self, device="cpu", dtype=torch.float32, library=sonograd):
         """A new module, or the function."""
-        found = self.operation.find(library)
-        return found(**self.options).to(device, dtype) if self.is_module else found
+        return self.construct(library).to(device, dtype) if self.is_module else self.operation.find(library)
 
     def bind(self, target):
         """``target`` as a function from the tensors alone to one tensor."""

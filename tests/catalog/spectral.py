@@ -269,3 +269,29 @@ OPERATIONS = [
         at_zero="Smooth",
     ),
 ]
+
+
+def _polar(name, at_zero, refusal, options=None, takes_real=True):
+    cases = [Case("complex", {"spectrum": noise(2, 3, 4, complex=True)}, options or {})]
+    cases += [Case("real", {"spectrum": noise(2, 3, 4)}, options or {})] * takes_real
+    not_a_tensor = Refusal({"spectrum": 1j}, TypeError, "spectrum must be a torch.Tensor, but got complex")
+    return Operation(f"functional.{name}", cases, [refusal, not_a_tensor], at_zero, is_borrowed=False)
+
+
+OPERATIONS += [
+    _polar(
+        "magnitude", "Zero; zero gradient", Refusal({"power": 0}, ValueError, "power must be above 0"), {"power": 0.3}
+    ),
+    _polar(
+        "power_law",
+        "Zero; zero gradient",
+        Refusal({"exponent": 0}, ValueError, "exponent must be above 0"),
+        {"exponent": 0.3},
+    ),
+    _polar(
+        "phase",
+        "0 or ±π; zero gradient",
+        Refusal({"spectrum": torch.ones(3)}, TypeError, "must be complex"),
+        takes_real=False,
+    ),
+]

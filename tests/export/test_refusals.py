@@ -74,3 +74,9 @@ def test_a_convolution_needs_a_kernel_of_a_fixed_length():
 def test_a_choice_is_not_frozen(module, message, exporter):
     with pytest.raises(RuntimeError, match=message):
         exporter(module, (torch.randn(2, 1, 4000),))
+
+
+def test_a_setting_past_its_limit_is_refused_here_too():
+    module = Calling(None, lambda inner, x: F.gain(x, float("inf")))
+    with pytest.raises(ValueError, match="gain_db must be finite"):
+        by_export(module, (torch.randn(2, 50),))

@@ -73,7 +73,7 @@ def test_any_framing_guard_and_lengths(route, data):
     hop, win_length = data.draw(st.integers(1, n_fft)), data.draw(st.integers(2, n_fft))
     mode, padding = (
         data.draw(st.sampled_from(["reflect", "constant"])),
-        data.draw(st.sampled_from([None, "same", "same_ceil"])),
+        data.draw(st.sampled_from([None, "same", "same_ceil", "same_reflect"])),
     )
     framing = choose_framing(n_fft, hop, data.draw(st.booleans()), mode, padding)
     guard = data.draw(st.sampled_from([(3.0, 0.0), (0.0, 0.5), (3.0, 0.5)]))

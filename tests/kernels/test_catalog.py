@@ -64,7 +64,7 @@ def test_the_cuda_source_has_no_race(case):
     assert {f"{name}_backward" for name in case.kernels} <= recorder.kernels
 
 
-@for_cases(_first_of_each_kernel(), quick=none)
+@for_cases(lambda case: not case.is_large, _first_of_each_kernel(), quick=none)
 def test_more_rows_than_the_second_axis_of_a_cuda_grid_may_have(case, device):
     target, tensors = case.build(device), case.draw(device)
     many = tensors | {name: torch.cat([tensors[name]] * 35000) for name in case.names("signal", "side", "lengths")}

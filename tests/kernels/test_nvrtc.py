@@ -39,6 +39,15 @@ UNITS |= {
     for order, dtype in ((2, torch.float64), (3, torch.float32), (32, torch.float64))
 }
 UNITS |= {f"cleaned bands {n_fft}": _unit("bands", n_fft, int(n_fft == 512), 1, 1) for n_fft in (512, 400)}
+UNITS |= {
+    f"snake {ratio} {taps}": _unit("snake", ratio, taps, dtype=dtype)
+    for ratio, taps, dtype in (
+        (1, 1, torch.float16),
+        (3, 17, torch.bfloat16),
+        (8, 64, torch.float16),
+        (1, 64, torch.float32),
+    )
+}
 TINY = 'extern "C" __global__ void tiny_kernel(float* x) { *x = 1; }'
 
 

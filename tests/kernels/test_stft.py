@@ -55,7 +55,7 @@ def _draw_options(data, most_hop):
         "pad": data.draw(st.sampled_from([0, 0, 3])),
         "center": data.draw(st.booleans()),
         "pad_mode": data.draw(st.sampled_from(["reflect", "constant"])),
-        "padding": data.draw(st.sampled_from([None, None, "same", "same_ceil"])),
+        "padding": data.draw(st.sampled_from([None, None, "same", "same_ceil", "same_reflect"])),
         "normalized": data.draw(st.booleans()),
     }
 

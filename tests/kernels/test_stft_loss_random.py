@@ -69,7 +69,10 @@ def test_a_nan_reaches_the_same_moments(route, data):
 def test_any_bands_edges_and_pooling(route, data):
     resolutions = []
     for n_fft in data.draw(st.lists(st.sampled_from([8, 50]), min_size=1, max_size=2)):
-        hop, padding = data.draw(st.integers(1, n_fft)), data.draw(st.sampled_from([None, "same", "same_ceil"]))
+        hop, padding = (
+            data.draw(st.integers(1, n_fft)),
+            data.draw(st.sampled_from([None, "same", "same_ceil", "same_reflect"])),
+        )
         plain = resolution(n_fft, hop, data.draw(st.integers(4, n_fft)), route, data.draw(st.booleans()))
         bank = torch.rand(n_fft // 2 + 1, data.draw(st.integers(1, n_fft))).sub(0.5).relu().to(route)
         level = plain.level._replace(power=data.draw(st.sampled_from([1.0, 2.0])))

@@ -99,7 +99,7 @@ def test_pqmf_synthesis_keeps_the_contract():
     assert pqmf.synthesis(bands.half()).dtype == torch.half
     assert pqmf.synthesis(bands[:0]).shape == (0, 1, 12)
     pqmf.load_state_dict(pqmf.state_dict() | {"updown_filter": torch.zeros(3, 3, 3)})
-    with pytest.raises(ValueError, match=r"\(..., 3, time\) to match subbands"):
+    with pytest.raises(ValueError, match=r"\(..., channels \* 3, time\) to match subbands"):
         pqmf.synthesis(bands[:, :2])
 
 
@@ -180,3 +180,17 @@ def test_pqmf_warns_of_a_poor_default_and_says_how_poor(subbands, taps, cure):
 
 def test_pqmf_keeps_the_originals_cutoff_and_a_given_one():
     assert (transforms.PQMF().cutoff_ratio, transforms.PQMF(16, cutoff_ratio=0.1).cutoff_ratio) == (0.142, 0.1)
+
+
+def test_pqmf_takes_each_channel_alone():
+    pqmf, x = transforms.PQMF(), torch.randn(2, 3, 400)
+    bands = pqmf.analysis(x)
+    assert_near(bands, torch.cat([pqmf.analysis(each) for each in x.split(1, 1)], 1), 1e-6)
+    assert_near(pqmf.synthesis(bands), torch.cat([pqmf.synthesis(each) for each in bands.split(4, 1)], 1), 1e-6)
+
+
+@pytest.mark.parametrize(("kind", "n_twiddles"), [(transforms.MDCT, 8), (transforms.InverseMDCT, 16)])
+def test_the_mdct_loads_vocoss_checkpoint(kind, n_twiddles):
+    head = torch.nn.Sequential(kind(16))
+    twiddles = {"0.pre_twiddle": torch.ones(16, 2), "0.post_twiddle": torch.ones(n_twiddles, 2)}
+    assert not any(head.load_state_dict(head.state_dict() | twiddles))

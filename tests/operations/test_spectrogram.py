@@ -7,10 +7,11 @@ import pytest
 import torch
 
 import sonograd
+from sonograd import functional as F
 from sonograd import transforms
 from sonograd._core.framing import overlap_add, pad
 from sonograd.transforms import InverseSpectrogram, Spectrogram
-from tests.measures import assert_near
+from tests.measures import Recorder, assert_near
 
 NUMPY_MODES = {"reflect": "reflect", "constant": "constant", "replicate": "edge", "circular": "wrap"}
 
@@ -125,3 +126,18 @@ def test_each_frame_gives_back_a_hop_also_where_the_rest_is_odd(n_fft, hop, padd
             again = inverse(frames)
         assert again.shape[-1] == inverse.output_lengths([frames.shape[-1]]) == frames.shape[-1] * hop
         assert_near(again[:, : 9 * hop], x[:, : 9 * hop], 1e-5)
+
+
+@pytest.mark.parametrize("length", [1025, 2048, 2049, 2111])
+@pytest.mark.parametrize("backend", ["kernel", "reference"])
+def test_same_reflect_is_the_framing_of_dac_and_demucs(length, backend):
+    x, edge, window = torch.randn(2, length, requires_grad=True), (256 - 64) // 2, torch.hann_window(256)
+    padded = torch.nn.functional.pad(x, (edge, edge + -length % 64), "reflect")
+    want = torch.stft(padded, 256, 64, window=window, center=False, return_complex=True)
+    with sonograd.backend(backend), Recorder() as recorder:
+        got = F.spectrogram(x, 0, window, 256, 64, 256, None, False, padding="same_reflect")
+    assert bool(recorder.kernels) == (backend == "kernel")
+    assert got.shape[-1] == -(-length // 64)
+    assert_near(got, want, 1e-6)
+    assert_near(*(torch.autograd.grad(each, x, want.detach())[0] for each in (got, want)), 1e-6)
+    assert_near(F.inverse_spectrogram(got, length, 0, window, 256, 64, 256, False, padding="same_reflect"), x, 1e-6)

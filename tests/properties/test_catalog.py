@@ -12,7 +12,16 @@ from tests.measures import Recorder, assert_near
 
 
 def test_every_export_has_a_record():
-    spaces = ("functional", "transforms", "compliance.kaldi", "compliance.tts", "losses", "presets")
+    spaces = (
+        "functional",
+        "transforms",
+        "compliance.kaldi",
+        "compliance.tts",
+        "layers",
+        "losses",
+        "metrics",
+        "presets",
+    )
     exports = [f"{space}.{name}" for space in spaces for name in attrgetter(space)(sonograd).__all__]
     assert sorted(operation.name for operation in OPERATIONS) == sorted(exports)
 

@@ -13,6 +13,11 @@ def _changed(table):
     return table * torch.linspace(0.5, 1.5, table.numel(), device=table.device).view(table.shape)
 
 
+def _parameters(module):
+    """What a checkpoint without tables holds."""
+    return dict(module.named_parameters())
+
+
 def _assert_same_tables(module, other):
     for a, b in zip(module.buffers(), other.buffers(), strict=True):
         assert (a.dtype, a.device) == (b.dtype, b.device)
@@ -25,7 +30,8 @@ def _assert_same_tables(module, other):
 def test_a_checkpoint_of_any_precision_or_none_gives_exact_tables(case, stored, dtype, device):
     tables = case.build(dtype=torch.float64).named_buffers()
     module = case.build(device, dtype)
-    module.load_state_dict({name: table.to(stored) for name, table in tables} if stored else {}, strict=True)
+    stored_tables = {name: table.to(stored) for name, table in tables} if stored else {}
+    module.load_state_dict(_parameters(module) | stored_tables, strict=True)
     _assert_same_tables(module, case.build(device, dtype))
 
 
@@ -33,7 +39,7 @@ def test_a_checkpoint_of_any_precision_or_none_gives_exact_tables(case, stored, 
 @pytest.mark.parametrize("keep_tables", [True, False])
 def test_a_checkpoint_is_assigned_to_a_module_on_meta(case, keep_tables):
     module = case.build("meta")
-    module.load_state_dict(case.build().state_dict() if keep_tables else {}, assign=True)
+    module.load_state_dict(case.build().state_dict() if keep_tables else _parameters(case.build()), assign=True)
     _assert_same_tables(module, case.build())
 
 
@@ -47,7 +53,7 @@ def test_a_changed_table_is_used_and_survives_casts(case, how, device):
         if how == "copied":
             module.get_buffer(name).copy_(changed)
         elif how == "loaded":
-            module.load_state_dict({name: changed})
+            module.load_state_dict(_parameters(module) | {name: changed})
         else:
             setattr(module.get_submodule(path), attribute, torch.nn.Parameter(changed) if how == "trained" else changed)
         got = case.run(module, tensors)
@@ -56,7 +62,7 @@ def test_a_changed_table_is_used_and_survives_casts(case, how, device):
         if how == "trained":
             assert torch.autograd.grad(got.abs().sum(), module.get_parameter(name))[0].any()
         else:
-            module.half().load_state_dict({})
+            module.half().load_state_dict(_parameters(module))
         assert_near(case.run(module.double(), tensors), got, 0.0)
 
 

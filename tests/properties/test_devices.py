@@ -58,7 +58,7 @@ def test_a_loss_needs_no_move(case, other):
 @for_cases(has_tables)
 def test_a_module_built_on_meta_is_filled_when_it_gets_memory(case, device):
     with torch.device("meta"):
-        module = case.operation.find()(**case.options)
+        module = case.construct()
     assert all(table.is_meta for table in module.buffers())
     for _ in range(2):  # the second time it already has memory
         module.to_empty(device=device)

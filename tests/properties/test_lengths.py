@@ -18,7 +18,7 @@ def _alone(case, target, tensors, i, length):
     """The result of item ``i`` without its padding, or ``None`` if it is too short to have one."""
     cut = {name: tensors[name][i, None].narrow(case.inputs[name].time_axis, 0, length) for name in case.names("signal")}
     try:
-        return case.run(target, cut)
+        return case.run(target, cut | {name: tensors[name] for name in case.names("table")})
     except ValueError as error:
         if "too short" not in str(error):
             raise
@@ -26,7 +26,7 @@ def _alone(case, target, tensors, i, length):
 
 
 def _count(case, target, lengths):
-    if case.is_module:
+    if case.is_module and not case.operation.name.startswith("layers."):  # which keep the length
         return target.output_lengths(lengths)
     if "kaldi" in case.operation.name:
         return sonograd.compliance.kaldi.output_lengths(lengths, **case.options)
@@ -66,7 +66,7 @@ def test_padded_equals_alone(case, device, data):
     is_padding = (torch.arange(size) >= torch.tensor(lengths)[:, None]).to(device)
     is_padding = is_padding.view(2, *[1] * (tensors[first].dim() + axis - 1), size, *[1] * (-1 - axis))
     leaves = {name: x.detach().masked_fill(is_padding, filler).requires_grad_() for name, x in signals.items()}
-    got = case.run(target, leaves | {"lengths": torch.tensor(lengths, device=device)})
+    got = case.run(target, tensors | leaves | {"lengths": torch.tensor(lengths, device=device)})
     want = _expected(case, target, tensors, lengths, got)
     torch.testing.assert_close(got, want, rtol=tolerance / 10, atol=tolerance / 100)
 
@@ -92,7 +92,7 @@ def test_lengths_may_be_a_list_or_stay_on_the_cpu(case, device):
     [
         (torch.tensor([0.5, 1.0]), TypeError, "lengths must hold integers, but got torch.float32"),
         (torch.tensor([5]), ValueError, r"lengths must have the shape \[2\], one for each item, but got \[1\]"),
-        (torch.tensor([999, 9]), ValueError, r"lengths must be from \d+ to \d+, but got 999"),
+        (torch.tensor([9999, 9]), ValueError, r"lengths must be from \d+ to \d+, but got 9999"),
         (torch.tensor([9, -1]), ValueError, r"lengths must be from \d+ to \d+, but got (9|-1)"),
         (torch.tensor([5, 5], device="meta"), RuntimeError, "is on cpu, but lengths is on meta"),
     ],

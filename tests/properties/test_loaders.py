@@ -62,7 +62,7 @@ def _cast_data(module, dtype):
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64], ids=str)
 def test_from_pretrained_gives_exact_tables(case, restore, has_keys, dtype):
     saved = case.build() if has_keys else torch.nn.Identity()
-    module = restore(saved, lambda: case.operation.find()(**case.options), dtype=dtype)
+    module = restore(saved, case.construct, dtype=dtype)
     _assert_same_buffers(module, case.build(dtype=dtype))
 
 

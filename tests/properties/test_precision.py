@@ -9,7 +9,7 @@ from tests.measures import assert_near
 HALVES = pytest.mark.parametrize("half", [torch.float16, torch.bfloat16], ids=str)
 
 
-@for_cases()
+@for_cases(lambda case: not case.rounds_inside)
 @HALVES
 def test_half_precision_is_only_storage(case, half, device):
     tensors = case.draw(device, half)
@@ -45,7 +45,7 @@ def test_the_input_decides_the_dtype(case, device):
 def test_tables_are_exact_after_any_casts(case, device):
     torch.set_default_dtype(torch.float64)
     try:
-        exact = case.operation.find()(**case.options).to(device)
+        exact = case.construct().to(device)
     finally:
         torch.set_default_dtype(torch.float32)
     module = case.build(device).half().bfloat16()

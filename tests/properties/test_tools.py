@@ -78,6 +78,8 @@ def test_a_trace_serves_a_longer_clip(case, device):
         return case.bind(target)(**dict(zip(example, values, strict=True)))
 
     target, example, longer = case.build(device), case.draw(device, seed=1), case.draw_longer(device, 20)
+    if case.is_module:
+        target.requires_grad_(False)  # to a traced function, parameters are constants
     traced, want = torch.jit.trace(call, tuple(example.values()), check_trace=False), case.run(target, longer)
     torch.manual_seed(1)
     assert_near(traced(*longer.values()), want, case.tolerance)

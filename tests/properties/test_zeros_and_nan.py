@@ -35,7 +35,7 @@ def test_quiet_input_stays_finite(case, quieten, device):
             assert all(x.isfinite().all() for x in results), (quiet, backend)
 
 
-@for_cases(lambda case: case.is_loss)
+@for_cases(lambda case: case.is_loss and len(case.names("signal")) == 2)
 def test_a_perfect_estimate_has_no_loss(case, device):
     tensors, (estimate, target) = case.draw(device), case.names("signal")
     loss, *gradients = case.run_with_gradients(case.build(device), tensors | {target: tensors[estimate]})

@@ -45,7 +45,10 @@ def _flag(draw):
 
 def _framing(draw, invertible=False):
     n_fft = draw(st.integers(2, 17))
-    win_length, padding = draw(st.integers(2, n_fft)), _pick(draw, None, None, "center", "same", "same_ceil")
+    win_length, padding = (
+        draw(st.integers(2, n_fft)),
+        _pick(draw, None, None, "center", "same", "same_ceil", "same_reflect"),
+    )
     return {
         "n_fft": n_fft,
         "win_length": win_length,

@@ -37,11 +37,13 @@ def choose_framing(n_fft: int, hop_length: int, center: bool, pad_mode: str, pad
         return Framing(n_fft, hop_length, 0, 0, "constant", 0)
     if padding is None or padding == "center":
         return centred(n_fft, hop_length, pad_mode)
-    if padding != "same" and padding != "same_ceil":
-        raise ValueError(f"padding must be None, 'center', 'same' or 'same_ceil', but got '{padding}'")
+    if padding not in ["same", "same_ceil", "same_reflect"]:
+        raise ValueError(f"padding must be None, 'center', 'same', 'same_ceil' or 'same_reflect', but got '{padding}'")
     if hop_length > n_fft:
         raise ValueError(f"hop_length must be at most n_fft ({n_fft}) for padding='{padding}', but got {hop_length}")
     edge = (n_fft - hop_length) // 2
+    if padding == "same_reflect":  # the closing extension is long enough for a frame whose hop holds only one sample
+        return Framing(n_fft, hop_length, edge, n_fft - 1 - edge, pad_mode, 0)
     return Framing(n_fft, hop_length, edge, edge, pad_mode, hop_length - 1 if padding == "same_ceil" else 0)
 
 

@@ -45,6 +45,13 @@ def is_for_onnx() -> bool:
     return is_exported() and torch.onnx.is_in_onnx_export()
 
 
+def is_dynamic_size(value: int | float) -> bool:
+    """Whether an exporter may have put a symbol or a tensor in the place of this number."""
+    if torch.jit.is_scripting():
+        return False
+    return is_exported() and (type(value) not in _PLAIN or torch.compiler.is_dynamo_compiling())
+
+
 def standing_for(function: _Function, wrapper: Callable[..., Any]) -> _Function:
     """``wrapper`` under the name of ``function``, which TorchScript compiles in its place."""
     wrapper = wraps(function)(wrapper)

@@ -1,6 +1,6 @@
 """The most that a setting may be. Each limit lies far above real use, and is there to catch a mistake early."""
 
-from sonograd._core.graphs import is_exported
+from sonograd._core.graphs import is_dynamic_size
 
 
 def limits() -> dict[str, float]:
@@ -15,6 +15,7 @@ def limits() -> dict[str, float]:
         "ratio": 2.0**21,  # either term of a ratio of rates in lowest terms
         "stretch": 2.0**16,  # the factor by which a clip gets longer
         "repeats": 2.0**16,  # iterations, masks and resolutions
+        "sources": 64.0,  # whose order is to be found
         "octaves": 10.0,
         "decibels": 360.0,
         "factor": 1e18,  # the same gain as a ratio, whose square float32 holds; any other weight, floor or offset
@@ -27,7 +28,7 @@ def check_limit(name: str, value: int | float, kind: str) -> None:
     """Require that ``value`` is within the limit on its ``kind``, on either side of zero."""
     most = limits()[kind]
     # An exporter would take the comparison for a bound on a dynamic size.
-    if not is_exported() and (value > most or value < -most):
+    if not is_dynamic_size(value) and (value > most or value < -most):
         if value == float("inf") or value == -float("inf"):
             raise ValueError(f"{name} must be finite, but got {value}")
         side = "at most " if value > 0 else "at least -"

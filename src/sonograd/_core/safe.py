@@ -23,6 +23,11 @@ def smallest_normal(dtype: torch.dtype) -> float:
     return 2.0**-1022 if dtype == torch.float64 else 2.0**-126
 
 
+def least_energy(dtype: torch.dtype) -> float:
+    """A sum of squares below this is silence. Above it, the gradient of a ratio of energies fits into float32."""
+    return 1e-50 if dtype == torch.float64 else floor()
+
+
 def power(x: Tensor, exponent: float) -> Tensor:
     """``x ** exponent``, where negative and subnormal values count as zero and get a zero derivative."""
     zero = x < smallest_normal(x.dtype)

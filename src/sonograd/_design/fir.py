@@ -1,10 +1,12 @@
-"""Short filters without delay: the pseudo-quadrature mirror filter bank, and A-weighting."""
+"""Short filters without delay: the pseudo-quadrature mirror filter bank, A-weighting, and anti-aliasing."""
 
 import math
 
 import numpy as np
 import torch
 from torch import Tensor
+
+from sonograd._core.limits import check_limit
 
 
 def _times(taps: int) -> Tensor:
@@ -75,3 +77,16 @@ def design_a_weighting(sample_rate: float, n_taps: int) -> Tensor:
     cosines = np.cos(np.outer(ends @ along, np.arange(n_taps // 2 + 1)))
     fit = np.linalg.lstsq(cosines * scale[:, None], (gains @ along).ravel() * scale, rcond=None)[0]
     return torch.from_numpy(np.concatenate([fit[:0:-1] / 2, fit[:1], fit[1:] / 2]))
+
+
+def design_anti_aliasing(ratio: int, taps: int) -> Tensor:
+    """The low-pass around an oversampled activation: a sinc with a cutoff of ``0.5 / ratio`` and a sum of 1.
+
+    Its window follows from Kaiser's formulas for a transition of ``1.2 / ratio`` cycles a sample, as in BigVGAN.
+    """
+    attenuation = 2.285 * (taps // 2 - 1) * math.tau * 1.2 / ratio + 7.95
+    excess = max(attenuation - 21, 0)
+    beta = 0.1102 * (attenuation - 8.7) if attenuation > 50 else 0.5842 * excess**0.4 + 0.07886 * excess
+    check_limit("the beta of the window for these taps and this ratio", beta, "beta")
+    lowpass = _prototype(taps - 1, 1 / ratio, beta)
+    return lowpass / lowpass.sum()

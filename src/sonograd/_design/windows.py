@@ -2,14 +2,17 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
 
-from sonograd._core.checks import check_choice, check_real, check_window
+from sonograd._core.checks import check_real, check_window
 
 _NAMES = ["bartlett_window", "blackman_window", "hamming_window", "hann_window", "kaiser_window", "ones"]
+
+#: The ``window`` of a loss.
+WindowChoice: TypeAlias = str | Callable[..., Tensor]
 
 
 def design_window(window_fn: Callable[..., Tensor], win_length: int, options: Mapping[str, Any] | None) -> Tensor:
@@ -29,15 +32,16 @@ def design_window(window_fn: Callable[..., Tensor], win_length: int, options: Ma
     return window.detach().to(torch.float64, copy=True)
 
 
-def check_window_name(name: str) -> None:
-    """Require the name of one of PyTorch's window functions."""
-    check_choice("window", name, _NAMES)
+def check_window_choice(window: WindowChoice) -> None:
+    """Require a function, or the name of one of PyTorch's."""
+    if not callable(window) and not (isinstance(window, str) and window in _NAMES):
+        raise ValueError(f"window must be one of {_NAMES} or a function that makes a window, but got {window!r}")
 
 
-def design_named_window(name: str, win_length: int) -> Tensor:
-    """The window that ``torch.<name>`` gives."""
-    check_window_name(name)
-    return design_window(getattr(torch, name), win_length, None)
+def design_chosen_window(window: WindowChoice, win_length: int) -> Tensor:
+    """The window that a function gives, or ``torch.<window>``."""
+    check_window_choice(window)
+    return design_window(getattr(torch, window) if isinstance(window, str) else window, win_length, None)
 
 
 def _takes_dtype(function: Callable[..., Tensor]) -> bool:

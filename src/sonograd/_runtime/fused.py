@@ -85,7 +85,7 @@ class Operation:
     #: The shape and dtype of the result; by default those of the first argument.
     shape: Callable[[Call], Sequence[int]] = lambda call: call[0].shape
     result_dtype: torch.dtype | None = None
-    #: The shape of the *trail*, which the forward kernel leaves for the backward one.
+    #: The shape of the *trail*, which the forward kernel leaves for the backward one. It has the result's dtype.
     trail: Callable[[Call], Sequence[int]] | None = None
     #: Whether the result itself is the trail.
     keeps_result: bool = False
@@ -126,8 +126,8 @@ class Operation:
             return self.reference(*arguments)
 
         leaves = schema.flatten(arguments)
-        tensors = schema.tensors_in(leaves)
-        if not all(modes.is_ordinary(x) for x in tensors) or modes.needs_gradient(*tensors[self.n_gradients :]):
+        tensors, constants = schema.tensors_in(leaves), schema.tensors_in(leaves[self.n_gradients :])
+        if not all(modes.is_ordinary(x) for x in tensors) or modes.needs_gradient(*constants):
             return self.reference(*arguments)
         if job is not None:
             variant = tuple(constant(n) for n in job.variant)
@@ -153,7 +153,7 @@ class Operation:
         return is_there and x.dtype in self.dtypes and x.numel() > 0
 
     def _apply(self, by_hand: Passes | None, *leaves: Any) -> Tensor:
-        if not modes.needs_gradient(*leaves[: self.n_gradients]):
+        if not modes.needs_gradient(*schema.tensors_in(leaves[: self.n_gradients])):
             return self.forward(by_hand, False, leaves)[0]
         result: Tensor = _Function.apply(self, by_hand, leaves, *leaves[: self.n_gradients])
         return result
@@ -174,7 +174,7 @@ class Operation:
         call = self.rebuild(leaves)
         results: list[Any] = [call[0].new_empty(self.shape(call), dtype=self.result_dtype)]
         if self.trail is not None:
-            results.append(call[0].new_empty(self.trail(call)) if trains else None)
+            results.append(call[0].new_empty(self.trail(call), dtype=self.result_dtype) if trains else None)
         if has_values:
             backend.kernels(self.name, leaves[0].device).forward(call, *results)
         return results if trains else results[:1]
@@ -237,7 +237,7 @@ def differentiate(
     with torch.enable_grad(), backend.backend("reference"):
         # Through an alias, an input that was computed from another, or is another, is not counted twice.
         inputs = [
-            x.view_as(x) if x.requires_grad or not is_wanted else _as_leaf(x)
+            (x.view_as(x) if x.requires_grad else _as_leaf(x)) if is_wanted else x
             for x, is_wanted in zip(arguments, wanted, strict=False)
         ]
         output = function(*inputs, *arguments[len(wanted) :])

@@ -30,7 +30,9 @@ class Layout(NamedTuple):
 def can_lay_out(signal: Tensor, window: Tensor, framing: Framing, n_fft: int) -> bool:
     """Whether the kernels support these frames of ``(..., time)``. They check no bounds, so this does."""
     fits = 0 < window.numel() <= framing.size <= n_fft and framing.hop > 0 and signal.shape[-1] >= least_length(framing)
-    return fits and n_fft in SIZES and framing.left == framing.right >= 0 and framing.mode in ("reflect", "constant")
+    # One border serves both ends, since no frame begins before the opening one. No anchor may lie past the row.
+    is_bordered = 0 <= framing.left <= framing.right and least_length(framing) >= 0
+    return fits and is_bordered and n_fft in SIZES and framing.mode in ("reflect", "constant")
 
 
 def count_work(signal: Tensor, framing: Framing, n_fft: int) -> int:
@@ -44,7 +46,7 @@ def lay_out(length: int, framing: Framing, win_length: int) -> Layout:
     start = window_offset(framing.size, win_length) - framing.left
     # Reflection brings no two positions further apart, and it moves an anchor, which is at most `length`, by at most 2.
     reach = 2 + max(-start, start + win_length - 1)
-    border = framing.left if framing.mode == "reflect" else 0
+    border = framing.right if framing.mode == "reflect" else 0
     return Layout(length, count_frames(length, framing), framing.hop, start, reach, least_length(framing), border)
 
 

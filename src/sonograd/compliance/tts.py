@@ -17,17 +17,11 @@ from sonograd._core.framing import Framing, centred, choose_framing, count_each_
 from sonograd._core.precision import widen
 from sonograd._core.tables import loss_table, table_for
 from sonograd._design.banks import design_frame_bank
-from sonograd._design.windows import design_named_window
+from sonograd._design.windows import design_chosen_window
 from sonograd.functional._lengths import as_lengths, item_lengths
-from sonograd.functional._spectral_loss import (
-    Objective,
-    Resolution,
-    Terms,
-    find_levels,
-    find_terms,
-    resolve,
-)
-from sonograd.losses._arguments import one_each, waveforms
+from sonograd.functional._pairs import waveforms
+from sonograd.functional._spectral_loss import Objective, Resolution, Terms, find_levels, find_terms, resolve
+from sonograd.losses._arguments import one_each
 
 __all__ = ["L1SpecLoss", "MultiScaleSTFTLoss", "MultiScaleSubbandSTFTLoss", "STFTLoss", "TorchSTFT"]
 
@@ -99,7 +93,7 @@ class TorchSTFT(TableModule):
         self.sample_rate, self.mel_fmin, self.mel_fmax, self.n_mels = sample_rate, mel_fmin, mel_fmax, n_mels
         self.use_mel, self.use_htk, self.mel_norm = use_mel, use_htk, mel_norm
         self.do_amp_to_db, self.spec_gain = do_amp_to_db, spec_gain
-        self._register_table("window", design_named_window(window, win_length))
+        self._register_table("window", design_chosen_window(window, win_length))
         if use_mel:
             bank = design_frame_bank(
                 n_fft, sample_rate, mel_fmin, mel_fmax, n_mels, mel_norm, "htk" if use_htk else "slaney"

@@ -30,6 +30,7 @@ from sonograd.functional._distortion import contrast, dcshift, dither, overdrive
 from sonograd.functional._features import compute_deltas, spectral_centroid
 from sonograd.functional._filters import deemphasis, filtfilt, lfilter, preemphasis, sosfilt
 from sonograd.functional._griffin_lim import griffinlim
+from sonograd.functional._leveling import normalize_loudness, normalize_peak, normalize_rms
 from sonograd.functional._loudness import loudness
 from sonograd.functional._masking import mask_along_axis, mask_along_axis_iid
 from sonograd.functional._mel import create_dct, linear_fbanks, melscale_fbanks
@@ -38,7 +39,9 @@ from sonograd.functional._mu_law import mu_law_decoding, mu_law_encoding
 from sonograd.functional._normalization import sliding_window_cmn
 from sonograd.functional._pitch import pitch_shift, speed
 from sonograd.functional._pitch_detection import detect_pitch_frequency
+from sonograd.functional._polar import magnitude, phase, power_law
 from sonograd.functional._resample import resample
+from sonograd.functional._snake import snake
 from sonograd.functional._spectrogram import inverse_spectrogram, spectrogram
 from sonograd.functional._stretch import phase_vocoder
 from sonograd.functional._transducer import rnnt_loss
@@ -81,6 +84,7 @@ __all__ = [
     "linear_fbanks",
     "loudness",
     "lowpass_biquad",
+    "magnitude",
     "mask_along_axis",
     "mask_along_axis_iid",
     "melscale_fbanks",
@@ -89,10 +93,15 @@ __all__ = [
     "mu_law_encoding",
     "mvdr_weights_rtf",
     "mvdr_weights_souden",
+    "normalize_loudness",
+    "normalize_peak",
+    "normalize_rms",
     "overdrive",
+    "phase",
     "phase_vocoder",
     "phaser",
     "pitch_shift",
+    "power_law",
     "preemphasis",
     "psd",
     "resample",
@@ -101,6 +110,7 @@ __all__ = [
     "rtf_evd",
     "rtf_power",
     "sliding_window_cmn",
+    "snake",
     "sosfilt",
     "spectral_centroid",
     "spectrogram",

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from sonograd._core.checks import check_bins, check_choice, check_floating, check_length, check_waveform
+from sonograd._core.checks import check_bins, check_choice, check_floating, check_length, check_tensor, check_waveform
 from sonograd._core.dft import fft
 from sonograd._core.framing import Framing, excerpt, fit_length, least_length, overlap_add, unfold
 from sonograd._core.padded import extend
@@ -19,26 +19,29 @@ def band_framing(n_bands: int, size: int) -> Framing:
 
 
 def split_bands(waveform: Tensor, filters: Tensor) -> Tensor:
-    """Correlate ``(..., 1, time)`` with centred ``filters`` ``(band, tap)``, and keep one sample in every ``band``."""
+    """Correlate each channel of ``(..., channel, time)`` with centred ``filters`` ``(band, tap)``, and decimate."""
     check_waveform("x", waveform)
-    if waveform.dim() < 2 or waveform.shape[-2] != 1:
-        raise ValueError(f"x must have the shape (..., 1, time), but got {list(waveform.shape)}")
+    check_tensor("x", waveform, 2, "(..., channel, time)")
     filters = table_for("x", waveform, "analysis_filter", filters)
     n_bands, size = int(filters.shape[0]), int(filters.shape[1])
     check_length("x", waveform.shape[-1], n_bands)
-    frames = unfold(extend(widen(waveform[..., 0, :]), band_framing(n_bands, size), None), size, n_bands)
-    return restore(matmul(frames, filters.T).transpose(-1, -2), waveform).contiguous()
+    frames = unfold(extend(widen(waveform), band_framing(n_bands, size), None), size, n_bands)
+    return restore(matmul(frames, filters.T).transpose(-1, -2), waveform).contiguous().flatten(-3, -2)
 
 
 def join_bands(bands: Tensor, filters: Tensor) -> Tensor:
-    """Put zeros between the samples of ``(..., band, time)``, correlate with ``filters``, and add the bands up."""
+    """Put zeros between the samples of each channel's bands, correlate with ``filters``, and add the bands up."""
     check_waveform("x", bands)
     filters = table_for("x", bands, "synthesis_filter", filters)
     n_bands, size = int(filters.shape[0]), int(filters.shape[1])
-    check_bins("x", bands, n_bands, "to match subbands")
+    if bands.dim() < 2 or bands.shape[-2] % n_bands != 0:
+        raise ValueError(
+            f"x must have the shape (..., channels * {n_bands}, time) to match subbands, but got {list(bands.shape)}"
+        )
     check_length("x", bands.shape[-1], 1)
-    summed = overlap_add(matmul(widen(bands).transpose(-1, -2), n_bands * filters.flip(1)), n_bands)
-    return restore(excerpt(summed[..., None, :], size // 2, n_bands * bands.shape[-1]), bands)
+    by_channel = widen(bands).reshape(list(bands.shape[:-2]) + [bands.shape[-2] // n_bands, n_bands, bands.shape[-1]])
+    summed = overlap_add(matmul(by_channel.transpose(-1, -2), n_bands * filters.flip(1)), n_bands)
+    return restore(excerpt(summed, size // 2, n_bands * bands.shape[-1]), bands)
 
 
 def mdct_framing(frame_len: int, padding: str) -> Framing:

@@ -22,6 +22,34 @@ def _gated_mean(powers: Tensor, passes: Tensor) -> Tensor:
     return (powers * passes).sum(-1) / passes.sum(-1).clamp_min(1)
 
 
+def block_sizes(sample_rate: int) -> tuple[int, int]:
+    """The samples in a block, and from one block to the next."""
+    check_rate(sample_rate)
+    block = int(round(0.4 * sample_rate))  # noqa: RUF046 (in TorchScript, round gives a float)
+    return block, int(round(block / 4))  # noqa: RUF046
+
+
+def weighted_power(waveform: Tensor, sample_rate: int) -> Tensor:
+    """The K-weighted squares of ``(..., channel, time)``, summed over the channels."""
+    if waveform.shape[-2] > 6:
+        raise ValueError(f"waveform must have at most 6 channels, but got {waveform.shape[-2]}")
+    if waveform.shape[-2] == 6:  # the standard leaves out the subwoofer
+        waveform = torch.cat([waveform[..., :3, :], waveform[..., 4:, :]], -2)
+    shelved = treble_biquad(widen(waveform), sample_rate, 4.0, 1500.0, math.sqrt(0.5), clamp=False)
+    squares = highpass_biquad(shelved, sample_rate, 38.0, 0.5, clamp=False).square()
+    total = squares[..., :3, :].sum(-2)
+    return total + 1.41 * squares[..., 3:, :].sum(-2) if waveform.shape[-2] > 3 else total
+
+
+def gated_loudness(powers: Tensor) -> Tensor:
+    """The loudness, from the mean of that over each block, ``(..., block)``."""
+    # The standard's offset takes out the gain that the weighting has at 1 kHz. After it, 1e-7 is -70 LKFS.
+    powers = powers * 10 ** (-0.691 / 10)
+    audible = powers > 1e-7
+    counted = audible & (powers > _gated_mean(powers, audible)[..., None] / 10)
+    return (10 * torch.log10(_gated_mean(powers, counted).clamp_min(1e-8))).clamp_min(-70)
+
+
 def loudness(waveform: Tensor, sample_rate: int) -> Tensor:
     """Measure the integrated loudness of ITU-R BS.1770-4.
 
@@ -44,22 +72,6 @@ def loudness(waveform: Tensor, sample_rate: int) -> Tensor:
     """
     check_tensor("waveform", waveform, 2, "(..., channel, time)")
     check_waveform("waveform", waveform)
-    check_rate(sample_rate)
-    if waveform.shape[-2] > 6:
-        raise ValueError(f"waveform must have at most 6 channels, but got {waveform.shape[-2]}")
-    if waveform.shape[-2] == 6:  # the standard leaves out the subwoofer
-        waveform = torch.cat([waveform[..., :3, :], waveform[..., 4:, :]], -2)
-    block = int(round(0.4 * sample_rate))  # noqa: RUF046 (in TorchScript, round gives a float)
-    hop = int(round(block / 4))  # noqa: RUF046
+    block, hop = block_sizes(sample_rate)
     check_length("waveform", waveform.shape[-1], block)
-
-    shelved = treble_biquad(widen(waveform), sample_rate, 4.0, 1500.0, math.sqrt(0.5), clamp=False)
-    squares = highpass_biquad(shelved, sample_rate, 38.0, 0.5, clamp=False).square()
-    total = squares[..., :3, :].sum(-2)
-    if waveform.shape[-2] > 3:
-        total = total + 1.41 * squares[..., 3:, :].sum(-2)
-    # The standard's offset takes out the gain that the weighting has at 1 kHz. After it, 1e-7 is -70 LKFS.
-    powers = total.unfold(-1, block, hop).mean(-1) * 10 ** (-0.691 / 10)
-    audible = powers > 1e-7
-    counted = audible & (powers > _gated_mean(powers, audible)[..., None] / 10)
-    return (10 * torch.log10(_gated_mean(powers, counted).clamp_min(1e-8))).clamp_min(-70)
+    return gated_loudness(weighted_power(waveform, sample_rate).unfold(-1, block, hop).mean(-1))

@@ -30,6 +30,7 @@ from sonograd._ops.stft_loss import (
     row_means,
     stft_loss,
 )
+from sonograd.functional._pairs import Signals
 
 __all__ = ["Resolution", "convergence", "distance"]
 
@@ -38,21 +39,6 @@ TERMS = ("sc", "log_mag", "lin_mag", "phs")
 
 #: Unweighted terms by name, each with the resolutions along its first axis. Those without weight are left out.
 Terms: TypeAlias = dict[str, Tensor]
-
-
-class Signals(NamedTuple):
-    """The two waveforms of a loss as ``(row, time)``, checked and in one working precision."""
-
-    estimate: Tensor
-    target: Tensor
-    #: The samples of each row, if the batch is padded.
-    lengths: Tensor | None
-    #: The axes that the rows came from.
-    leading: tuple[int, ...]
-
-    def trained(self) -> Tensor:
-        """The one that needs a gradient, if either does."""
-        return self.target if self.target.requires_grad else self.estimate
 
 
 class Objective(NamedTuple):
@@ -146,7 +132,8 @@ def total(
     return stft_loss(signals.estimate, signals.target, signals.lengths, resolutions, pooling)
 
 
-def _group(signals: Signals, objective: Objective) -> int:
+def count_group(signals: Signals, objective: Objective) -> int:
+    """The rows that share one spectral convergence."""
     return max(group_shape(signals.leading, objective.per_item or signals.lengths is not None)[1], 1)
 
 
@@ -177,7 +164,7 @@ def _count_levels(signals: Signals, resolution: Resolution) -> Tensor | int:
 
 def _maps(signals: Signals, resolution: Resolution, objective: Objective) -> Terms:
     """The distances ``(1, row, bin, frame)``, and the other terms in shapes that broadcast to that."""
-    group = _group(signals, objective)
+    group = count_group(signals, objective)
     x, y = (each.mT for each in levels(signals.estimate, signals.target, signals.lengths, resolution))
     terms = _of_rows(signals, [resolution], objective, group)
     for name, term in terms.items():
@@ -199,7 +186,7 @@ def find_terms(signals: Signals, resolutions: list[Resolution], objective: Objec
     Under ``"none"`` they are those of each row alone, except that spectral convergence is its item's if the objective
     is ``per_item``; or for a single resolution they can be had ``as_map``.
     """
-    group = _group(signals, objective)
+    group = count_group(signals, objective)
     if objective.reduction == "none" and as_map:
         return _maps(signals, resolutions[0], objective)
     if objective.reduction == "none":
@@ -226,7 +213,7 @@ def mean_loss(
     if objective.reduction == "mean" and not wants_terms and are_numbers(objective.weights) and not w_phs:
         count = len(resolutions)
         resolutions = [weighted(each, w_log / count, w_lin / count) for each in resolutions]
-        return total(signals, resolutions, w_sc / count, objective.sc_floor, _group(signals, objective)), {}
+        return total(signals, resolutions, w_sc / count, objective.sc_floor, count_group(signals, objective)), {}
     terms = find_terms(signals, resolutions, objective, as_map)
     first, *rest = (objective.weights[TERMS.index(name)] * term for name, term in terms.items())
     return sum(rest, first).mean(0), terms

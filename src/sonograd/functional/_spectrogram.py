@@ -209,8 +209,9 @@ def spectrogram(
         onesided: Keep only the ``n_fft // 2 + 1`` bins up to the Nyquist frequency.
         return_complex: Has no effect.
         padding: ``"same"`` overrides ``center``, and adds ``(n_fft - hop_length) // 2`` samples at each end, so that
-            there is a frame for each whole hop if that difference is even. ``"same_ceil"`` then adds zeros, to give a
-            part of a hop its frame too. ``"center"`` is ``center=True``.
+            there is a frame for each whole hop if that difference is even. Two others give
+            ``ceil(time / hop_length)`` frames: ``"same_ceil"`` completes the last one with zeros, as AudioCraft does,
+            and ``"same_reflect"`` by going on with ``pad_mode``, as DAC and Demucs do. ``"center"`` is ``center=True``.
         lengths: The samples of each item of a padded batch. Its frames are what it would give alone, and then zeros.
 
     Returns:

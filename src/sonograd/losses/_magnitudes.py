@@ -9,8 +9,9 @@ from torch.nn.functional import pad
 from sonograd._core import padded, safe
 from sonograd._core.checks import check_non_negative
 from sonograd.functional._lengths import item_lengths
+from sonograd.functional._pairs import widened
 from sonograd.functional._spectral_loss import convergence, distance, group_shape, mean
-from sonograd.losses._arguments import check_distance, check_reduction, widened
+from sonograd.losses._arguments import check_distance, check_reduction
 
 #: Against a silent target the gradient is 1e10 over the peak, which this keeps within float32.
 _LEAST_PEAK = 1e-25

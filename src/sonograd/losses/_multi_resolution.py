@@ -6,8 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from sonograd.functional._spectral_loss import TERMS, Signals, map_means
-from sonograd.losses._arguments import for_each, one_each, waveforms
+from sonograd._design.windows import WindowChoice
+from sonograd.functional._pairs import Signals, waveforms
+from sonograd.functional._spectral_loss import TERMS, map_means
+from sonograd.losses._arguments import for_each, one_each
 from sonograd.losses._stft import STFTLoss, can_evaluate_together, evaluate
 
 
@@ -22,7 +24,7 @@ class MultiResolutionSTFTLoss(nn.Module):
         fft_sizes: Samples in a frame, for each resolution.
         hop_sizes: Samples from one frame to the next, for each resolution.
         win_lengths: Samples in the window, for each resolution.
-        window: The name of one of PyTorch's window functions.
+        window: A function that makes a window from its length, or the name of one of PyTorch's.
         w_sc: The weight of spectral convergence.
         w_log_mag: The weight of the log magnitudes.
         w_lin_mag: The weight of the linear magnitudes.
@@ -45,7 +47,7 @@ class MultiResolutionSTFTLoss(nn.Module):
         fft_sizes: Sequence[int] = [1024, 2048, 512],
         hop_sizes: Sequence[int] = [120, 240, 50],
         win_lengths: Sequence[int] = [600, 1200, 240],
-        window: str = "hann_window",
+        window: WindowChoice = "hann_window",
         w_sc: float = 1.0,
         w_log_mag: float = 1.0,
         w_lin_mag: float = 0.0,

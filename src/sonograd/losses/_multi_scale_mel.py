@@ -8,38 +8,15 @@ import torch
 from torch import Tensor, nn
 
 from sonograd._core import safe
-from sonograd._core.buffers import TableModule
 from sonograd._core.checks import check_integer, check_non_negative, check_trainable
 from sonograd._core.framing import Framing, choose_framing, least_length
 from sonograd._core.tables import loss_table
 from sonograd._design.banks import design_frame_bank
-from sonograd._design.windows import design_named_window
+from sonograd._design.windows import WindowChoice, design_chosen_window
+from sonograd.functional._pairs import waveforms
 from sonograd.functional._spectral_loss import Resolution, are_numbers, resolve, row_terms, total
-from sonograd.functional._spectrogram import choose_normalization, normalizer
-from sonograd.losses._arguments import (
-    check_distance,
-    check_reduction,
-    for_each,
-    one_each,
-    reduced,
-    waveforms,
-)
-
-
-class _Scale(TableModule):
-    """The tables of one resolution. They follow from the settings, so a checkpoint leaves them out."""
-
-    window: Tensor
-    fb: Tensor | None
-
-    def __init__(self, hop_length: int, window: Tensor, bank: Tensor | None) -> None:
-        super().__init__()
-        self.n_fft, self.hop_length = len(window), hop_length
-        self._register_table("window", window, persistent=False)
-        if bank is None:
-            self.fb = None
-        else:
-            self._register_table("fb", bank, persistent=False)
+from sonograd.losses._arguments import check_distance, check_reduction, for_each, one_each, reduced
+from sonograd.losses._scale import Scale
 
 
 class MultiScaleMelLoss(nn.Module):
@@ -58,7 +35,7 @@ class MultiScaleMelLoss(nn.Module):
         fft_sizes: Samples in a frame and its window, for each scale.
         n_mels: The bands of each, or ``None`` to compare its bins as they are.
         hop_sizes: Samples from one frame to the next, for each; by default a quarter of the frame.
-        window: The name of one of PyTorch's window functions.
+        window: A function that makes a window from its length, or the name of one of PyTorch's.
         padding: ``None`` centres the frames; for the others, see :class:`sonograd.transforms.Spectrogram`.
         normalized: ``True`` or ``"window"`` divides the transform by the window's Euclidean norm, and
             ``"frame_length"`` by the square root of the frame's size.
@@ -88,7 +65,7 @@ class MultiScaleMelLoss(nn.Module):
         n_mels: int | Sequence[int | None] | None = (5, 10, 20, 40, 80, 160, 320),
         *,
         hop_sizes: int | Sequence[int] | None = None,
-        window: str = "hann_window",
+        window: WindowChoice = "hann_window",
         padding: str | None = None,
         normalized: bool | str = False,
         power: float = 1.0,
@@ -112,7 +89,6 @@ class MultiScaleMelLoss(nn.Module):
         check_distance("log_distance", log_distance)
         check_distance("lin_distance", lin_distance)
         check_reduction(reduction)
-        normalization = choose_normalization(normalized if isinstance(normalized, str) else bool(normalized))
         self.sample_rate, self.fft_sizes = sample_rate, one_each("fft_sizes", fft_sizes)
         self.padding, self.power, self.reduction = padding, power, reduction
         self.log_floor, self.log_offset = log_floor, log_offset
@@ -131,13 +107,10 @@ class MultiScaleMelLoss(nn.Module):
             n_fft = check_integer("fft_sizes", n_fft, 1, "frame")
             hop = check_integer("hop_sizes", max(n_fft // 4, 1) if hop is None else hop, 1, "samples")
             choose_framing(n_fft, hop, True, "reflect", padding)  # which checks the padding
-            taper = design_named_window(window, n_fft)
             bank = (
                 None if n_bands is None else design_frame_bank(n_fft, sample_rate, low, high, n_bands, norm, mel_scale)
             )
-            if normalization:
-                taper = taper / normalizer(taper, normalization, n_fft)
-            self.scales.append(_Scale(hop, taper, bank))
+            self.scales.append(Scale(n_fft, hop, design_chosen_window(window, n_fft), normalized, bank))
 
     def _framing(self, scale: Any) -> Framing:
         return choose_framing(scale.n_fft, scale.hop_length, True, "reflect", self.padding)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from sonograd._core.checks import check_integer, check_length, check_positive, check_range, check_waveform
-from sonograd._design.windows import check_window_name
+from sonograd._design.windows import WindowChoice, check_window_choice
 from sonograd.losses._multi_resolution import mean_of
 from sonograd.losses._stft import STFTLoss
 
@@ -27,7 +27,7 @@ class RandomResolutionSTFTLoss(nn.Module):
         max_fft_size: Frames are powers of two of at most half this. The input must be longer than this.
         min_hop_size: The least hop, as a fraction of the frame.
         max_hop_size: The greatest.
-        windows: The names to draw a window from. It covers all, half or a quarter of the frame.
+        windows: The names or functions to draw a window from. It covers all, half or a quarter of the frame.
         w_sc: The weight of spectral convergence.
         w_log_mag: The weight of the log magnitudes.
         w_lin_mag: The weight of the linear magnitudes.
@@ -53,7 +53,7 @@ class RandomResolutionSTFTLoss(nn.Module):
         max_fft_size: int = 32768,
         min_hop_size: float = 0.1,
         max_hop_size: float = 1.0,
-        windows: Sequence[str] = [
+        windows: Sequence[WindowChoice] = [
             "hann_window",
             "bartlett_window",
             "blackman_window",
@@ -79,8 +79,8 @@ class RandomResolutionSTFTLoss(nn.Module):
         check_integer("randomize_rate", randomize_rate)
         if len(windows) == 0:
             raise ValueError(f"windows must hold at least one name, but got {windows}")
-        for name in windows:
-            check_window_name(name)
+        for window in windows:
+            check_window_choice(window)
         self.resolutions, self.randomize_rate, self.windows = resolutions, randomize_rate, list(windows)
         self.min_fft_size, self.max_fft_size = min_fft_size, max_fft_size
         self.min_hop_size, self.max_hop_size = min_hop_size, max_hop_size

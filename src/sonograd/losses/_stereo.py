@@ -6,7 +6,8 @@ from typing import Any
 from torch import Tensor, nn
 
 from sonograd._core.checks import check_choice, check_trainable, check_waveform
-from sonograd.losses._arguments import widened
+from sonograd._design.windows import WindowChoice
+from sonograd.functional._pairs import widened
 from sonograd.losses._multi_resolution import MultiResolutionSTFTLoss
 
 
@@ -30,7 +31,7 @@ class SumAndDifferenceSTFTLoss(nn.Module):
         fft_sizes: Samples in a frame, for each resolution.
         hop_sizes: Samples from one frame to the next, for each resolution.
         win_lengths: Samples in the window, for each resolution.
-        window: The name of one of PyTorch's window functions.
+        window: A function that makes a window from its length, or the name of one of PyTorch's.
         w_sum: The weight of the sum's loss.
         w_diff: The weight of the difference's.
         output: ``"loss"`` returns the loss. ``"full"`` returns it followed by those two, unweighted.
@@ -47,7 +48,7 @@ class SumAndDifferenceSTFTLoss(nn.Module):
         fft_sizes: Sequence[int],
         hop_sizes: Sequence[int],
         win_lengths: Sequence[int],
-        window: str = "hann_window",
+        window: WindowChoice = "hann_window",
         w_sum: float = 1.0,
         w_diff: float = 1.0,
         output: str = "loss",

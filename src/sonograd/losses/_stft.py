@@ -23,19 +23,19 @@ from sonograd._core.modes import is_plain
 from sonograd._core.precision import widen
 from sonograd._core.tables import have_same_values, loss_table
 from sonograd._design.banks import check_bank, design_chroma_bank, design_frame_bank
-from sonograd._design.windows import design_named_window
+from sonograd._design.windows import WindowChoice, design_chosen_window
+from sonograd.functional._pairs import Signals, waveforms
 from sonograd.functional._spectral_loss import (
     TERMS,
     Objective,
     Resolution,
-    Signals,
     Terms,
     find_levels,
     find_phases,
     mean_loss,
     resolve,
 )
-from sonograd.losses._arguments import check_distance, check_reduction, waveforms
+from sonograd.losses._arguments import check_distance, check_reduction
 from sonograd.losses._magnitudes import SpectralConvergenceLoss, STFTMagnitudeLoss
 from sonograd.losses._weighting import FIRFilter
 
@@ -58,7 +58,8 @@ class STFTLoss(TableModule):
         fft_size: Samples in a frame.
         hop_size: Samples from one frame to the next.
         win_length: Samples in the window, at most ``fft_size``.
-        window: The name of one of PyTorch's window functions, such as ``"hamming_window"``.
+        window: A function that makes the window from its length, or the name of one of PyTorch's, such as
+            ``"hamming_window"``. A function that takes a ``dtype`` is asked for float64.
         w_sc: The weight of spectral convergence.
         w_log_mag: The weight of the log magnitudes.
         w_lin_mag: The weight of the linear magnitudes.
@@ -98,7 +99,7 @@ class STFTLoss(TableModule):
         fft_size: int = 1024,
         hop_size: int = 256,
         win_length: int = 1024,
-        window: str = "hann_window",
+        window: WindowChoice = "hann_window",
         w_sc: float = 1.0,
         w_log_mag: float = 1.0,
         w_lin_mag: float = 0.0,
@@ -140,7 +141,7 @@ class STFTLoss(TableModule):
         self.sc_floor, self.log_eps = sc_floor, log_eps
 
         # As in auraloss's checkpoints, there is no window, and the bank is (1, band, freq).
-        self._register_table("window", design_named_window(window, win_length), persistent=False)
+        self._register_table("window", design_chosen_window(window, win_length), persistent=False)
         if scale is not None:
             self._register_table("fb", _design_bands(scale, fft_size, sample_rate, n_bins).T[None].contiguous())
         if perceptual_weighting:
@@ -225,7 +226,7 @@ class MelSTFTLoss(STFTLoss):
         fft_size: int = 1024,
         hop_size: int = 256,
         win_length: int = 1024,
-        window: str = "hann_window",
+        window: WindowChoice = "hann_window",
         w_sc: float = 1.0,
         w_log_mag: float = 1.0,
         w_lin_mag: float = 0.0,
@@ -252,7 +253,7 @@ class ChromaSTFTLoss(STFTLoss):
         fft_size: int = 1024,
         hop_size: int = 256,
         win_length: int = 1024,
-        window: str = "hann_window",
+        window: WindowChoice = "hann_window",
         w_sc: float = 1.0,
         w_log_mag: float = 1.0,
         w_lin_mag: float = 0.0,

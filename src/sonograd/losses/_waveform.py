@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from sonograd._core import padded
 from sonograd._core.checks import check_non_negative, check_positive
 from sonograd._core.modes import savable
-from sonograd.losses._arguments import check_reduction, reduced, waveforms
+from sonograd.functional._pairs import waveforms
+from sonograd.losses._arguments import check_reduction, reduced
 
 #: The least ``eps``. The gradient of a ratio divides by its square, which float32 must hold.
 _LEAST_EPS = 1e-15

@@ -7,10 +7,12 @@ has ``output_lengths``. A loss takes an estimate, a target and, optionally, ``le
 from sonograd.presets._losses import (
     audiocraft_mel_loss,
     audiocraft_stft_loss,
+    bigvgan_mel_loss,
     dac_mel_loss,
     dac_stft_loss,
     pwg_stft_loss,
 )
+from sonograd.presets._music_losses import ddsp_stft_loss, rave_stft_loss, roformer_stft_loss, stable_audio_stft_loss
 from sonograd.presets._recognition import nemo_mel, whisper_mel
 from sonograd.presets._vocoders import audiocraft_mel, bigvgan_mel, hifigan_mel, pwg_mel, vits_mel, vocos_mel
 
@@ -19,12 +21,17 @@ __all__ = [
     "audiocraft_mel_loss",
     "audiocraft_stft_loss",
     "bigvgan_mel",
+    "bigvgan_mel_loss",
     "dac_mel_loss",
     "dac_stft_loss",
+    "ddsp_stft_loss",
     "hifigan_mel",
     "nemo_mel",
     "pwg_mel",
     "pwg_stft_loss",
+    "rave_stft_loss",
+    "roformer_stft_loss",
+    "stable_audio_stft_loss",
     "vits_mel",
     "vocos_mel",
     "whisper_mel",

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from sonograd._design.windows import WindowChoice
 from sonograd.losses import MultiResolutionSTFTLoss, MultiScaleMelLoss
 from sonograd.losses._arguments import one_each
 
@@ -22,7 +23,7 @@ def pwg_stft_loss(
     fft_sizes: Sequence[int] = (1024, 2048, 512),
     hop_sizes: Sequence[int] = (120, 240, 50),
     win_lengths: Sequence[int] = (600, 1200, 240),
-    window: str = "hann_window",
+    window: WindowChoice = "hann_window",
     **options: Any,
 ) -> MultiResolutionSTFTLoss:
     """Parallel WaveGAN's ``MultiResolutionSTFTLoss`` (kan-bayashi/ParallelWaveGAN 8674037).
@@ -43,7 +44,7 @@ def audiocraft_stft_loss(
     fft_sizes: Sequence[int] = (1024, 2048, 512),
     hop_sizes: Sequence[int] = (120, 240, 50),
     win_lengths: Sequence[int] = (600, 1200, 240),
-    window: str = "hann_window",
+    window: WindowChoice = "hann_window",
     w_sc: float = 0.1,
     w_log_mag: float = 0.1,
     **options: Any,
@@ -119,12 +120,26 @@ def dac_stft_loss(fft_sizes: Sequence[int] = (2048, 512), **options: Any) -> Mul
 
 
 def dac_mel_loss(sample_rate: int, *settings: Any, **options: Any) -> MultiScaleMelLoss:
-    """The seven-scale mel loss of DAC's recipe (descriptinc/descript-audio-codec c7cfc5d) and BigVGAN v2 (7d2b454).
+    """The seven-scale mel loss of DAC's recipe (descriptinc/descript-audio-codec c7cfc5d).
 
-    It is :class:`sonograd.losses.MultiScaleMelLoss`, which gets all arguments, with its defaults. Both weigh it by 15.
+    It is :class:`sonograd.losses.MultiScaleMelLoss`, which gets all arguments, with its defaults. DAC weighs it by 15.
 
     Example:
         >>> dac_mel_loss(44100)(torch.randn(2, 1, 8000), torch.randn(2, 1, 8000)).shape
         torch.Size([])
     """
     return MultiScaleMelLoss(sample_rate, *settings, **options)
+
+
+def bigvgan_mel_loss(sample_rate: int, *settings: Any, **options: Any) -> MultiScaleMelLoss:
+    """BigVGAN v2's ``MultiScaleMelSpectrogramLoss`` (NVIDIA/BigVGAN 7d2b454), which its recipe weighs by 15.
+
+    It is the same as :func:`dac_mel_loss`. The first version of BigVGAN has 45 times the mean absolute difference of
+    two :func:`bigvgan_mel` instead.
+
+    Example:
+        >>> target = torch.randn(2, 1, 8000)
+        >>> bigvgan_mel_loss(24000)(10 * target, target).round(decimals=3)  # a decade at each of seven scales
+        tensor(7.)
+    """
+    return dac_mel_loss(sample_rate, *settings, **options)

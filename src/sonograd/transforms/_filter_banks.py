@@ -72,12 +72,12 @@ class PQMF(TableModule):
         self._register_table("synthesis_filter", synthesis[None])
 
     def analysis(self, x: Tensor) -> Tensor:
-        """Split ``(..., 1, time)`` into ``(..., subbands, time // subbands)``."""
+        """Split ``(..., channels, time)`` into ``(..., channels * subbands, time // subbands)``, channel by channel."""
         return split_bands(x, self.analysis_filter[:, 0])
 
     @torch.jit.export
     def synthesis(self, x: Tensor) -> Tensor:
-        """Join ``(..., subbands, time)`` into ``(..., 1, time * subbands)``."""
+        """Join ``(..., channels * subbands, time)`` into ``(..., channels, time * subbands)``."""
         return join_bands(x, self.synthesis_filter[0])
 
     def forward(self, x: Tensor) -> Tensor:
@@ -106,11 +106,17 @@ class _Lapped(TableModule):
         steps = torch.arange(frame_len, dtype=torch.float64, device="cpu")
         self._register_table("window", ((steps + 0.5) * (math.pi / frame_len)).sin())
 
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
+        for name in ("pre_twiddle", "post_twiddle"):  # Vocos saves these, though they follow from frame_len
+            state_dict.pop(prefix + name, None)
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+
 
 class MDCT(_Lapped):
     """The orthonormal modified discrete cosine transform under a sine window, as in Vocos (c859e3b).
 
-    The hop and the number of bins are half of ``frame_len``. The original puts the frames before the bins.
+    The hop and the number of bins are half of ``frame_len``. Vocos's checkpoints load strictly, here and in
+    :class:`InverseMDCT`. Its own modules put the frames before the bins.
 
     Args:
         frame_len: Samples in a frame, an even number; for ``"same"``, a multiple of 4.

@@ -172,7 +172,8 @@ class MelSpectrogram(nn.Module):
         onesided: Has no effect.
         norm: ``None`` gives each band a height of 1, and ``"slaney"`` an area of 1.
         mel_scale: ``"htk"`` or ``"slaney"``.
-        padding: ``"same"`` overrides ``center``, and gives ``time // hop_length`` frames; ``"same_ceil"`` rounds up.
+        padding: ``"same"`` overrides ``center``, and gives ``time // hop_length`` frames. ``"same_ceil"`` and
+            ``"same_reflect"`` round that up; see :class:`Spectrogram`.
 
     Example:
         >>> MelSpectrogram(22050, n_fft=1024, hop_length=256, n_mels=80)(torch.randn(2, 22050)).shape

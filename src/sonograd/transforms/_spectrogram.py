@@ -70,7 +70,8 @@ class Spectrogram(FramedModule):
         onesided: Keep only the ``n_fft // 2 + 1`` bins up to the Nyquist frequency.
         return_complex: Has no effect.
         padding: ``"same"`` overrides ``center``, and gives ``time // hop_length`` frames, as vocoders want them, if
-            ``n_fft - hop_length`` is even. ``"same_ceil"`` rounds that up.
+            ``n_fft - hop_length`` is even. ``"same_ceil"`` rounds that up with zeros, and ``"same_reflect"`` with a
+            longer reflection, as DAC and Demucs do.
 
     Example:
         >>> Spectrogram(n_fft=512, hop_length=160)(torch.randn(2, 16000)).shape

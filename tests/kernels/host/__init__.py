@@ -27,6 +27,8 @@ _WATCH += ["--param=tsan-instrument-func-entry-exit=0"]
 _DTYPES = {
     "float": torch.float32,
     "double": torch.float64,
+    "Half": torch.float16,
+    "Brain": torch.bfloat16,
     "Complex": torch.complex64,
     "State": torch.float64,
     "Index": torch.int64,
@@ -67,7 +69,7 @@ def _build(unit, watched):
 def _check_types(unit, name, arguments):
     """The driver copies bytes. An integer in place of a float, or a tensor of another dtype, would be misread."""
     declared = re.search(rf"\b{name}\((.*?)\)", unit.text, re.DOTALL)[1].split(",")
-    sample = "double" if "using Sample = double" in unit.text else "float"
+    sample = "".join(re.findall(r"using Sample = (?:struct )?(\w+)", unit.text))
     for declaration, argument in zip(declared, arguments, strict=True):
         kind = declaration.replace("const ", "").replace("Sample", sample).split()[0]
         if kind.endswith("*"):

@@ -79,6 +79,11 @@ static const char* run_grid(void (*body)(), unsigned begin, unsigned end, unsign
 
 static void __syncthreads() { swapcontext(&host::own.fibers[threadIdx.x], &host::own.scheduler); }
 
+static float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
+static unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
+static float half_to_float(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
+static unsigned short float_to_half(float value) { return __builtin_bit_cast(unsigned short, _Float16(value)); }
+
 #define EXPORT(kernel)                                                                                    \
     extern "C" const char* run_##kernel(unsigned begin, unsigned end, unsigned n_threads, bool downwards, \
                                         void** pointers) {                                                \

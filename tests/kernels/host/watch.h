@@ -66,7 +66,7 @@ UNWATCHED static void watch(const char* place, unsigned long size, bool writes) 
     HOOK __tsan_read##size(void* place) { host::watch((char*)place, size, false); }  \
     HOOK __tsan_write##size(void* place) { host::watch((char*)place, size, true); }
 
-HOOKS(1) HOOKS(4) HOOKS(8) HOOKS(16)
+HOOKS(1) HOOKS(2) HOOKS(4) HOOKS(8) HOOKS(16)
 HOOK __tsan_read_range(void* place, long size) { host::watch((char*)place, size, false); }
 HOOK __tsan_write_range(void* place, long size) { host::watch((char*)place, size, true); }
 HOOK __tsan_init() {}

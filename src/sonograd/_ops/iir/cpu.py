@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from sonograd._runtime.cpu.compile import DoubleRows, Doubles, Kernel, SampleRows, Span, routine, rows, summation
+from sonograd._runtime.cpu.arithmetic import dot
+from sonograd._runtime.cpu.compile import DoubleRows, Doubles, Kernel, SampleRows, Span, routine, rows
 from sonograd._runtime.cpu.threads import share_rows
 from sonograd._runtime.fused import Call
 
@@ -67,13 +68,10 @@ def _feed_back(line: Doubles, a: Doubles, count: int) -> None:
         chunk[t] = value
 
 
-@summation
+@routine
 def _correlate(sums: Doubles, chunk: Doubles, line: Doubles, count: int) -> None:
     for k in range(len(sums)):
-        total, delayed = 0.0, line[len(sums) - 1 - k :]
-        for t in range(count):
-            total += chunk[t] * delayed[t]
-        sums[k] += total
+        sums[k] += dot(chunk[:count], line[len(sums) - 1 - k :])
 
 
 @Kernel

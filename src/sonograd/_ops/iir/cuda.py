@@ -7,7 +7,7 @@ from torch import Tensor
 
 from sonograd._runtime.cuda.launch import launch
 from sonograd._runtime.cuda.sharing import choose_part_size
-from sonograd._runtime.cuda.source import THREADS_PER_BLOCK, Unit, plain_unit
+from sonograd._runtime.cuda.source import SAMPLE_TYPES, THREADS_PER_BLOCK, Unit, plain_unit
 from sonograd._runtime.fused import Call
 
 _RUN = 16
@@ -23,8 +23,7 @@ class _Shape(NamedTuple):
 
 
 def _unit(dtype: torch.dtype, order: int) -> Unit:
-    sample = "float" if dtype == torch.float32 else "double"
-    return plain_unit("iir", f"constexpr int ORDER = {order}, RUN = {_RUN}; using Sample = {sample};")
+    return plain_unit("iir", f"constexpr int ORDER = {order}, RUN = {_RUN}; using Sample = {SAMPLE_TYPES[dtype]};")
 
 
 def units(dtype: torch.dtype, order: int) -> list[Unit]:

@@ -173,5 +173,5 @@ def _by_hand(call: Call) -> Passes | None:
     sample=lambda noise: (noise, noise.detach().view(-1, 40)[:160], 441, 160, 1452),
 )
 def interpolate(signal: Tensor, kernel: Tensor, n_in: int, n_out: int, length: int) -> Tensor:
-    """The first ``length`` outputs for ``(row, time)``."""
+    """The outputs for ``(row, time)``. ``length`` is their number, ``ceil(time * n_out / n_in)``."""
     return _interpolate(signal, kernel, n_in, n_out, length)

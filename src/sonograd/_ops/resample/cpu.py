@@ -11,6 +11,7 @@ from torch import Tensor
 
 from sonograd._ops.resample import count_transposed_taps
 from sonograd._ops.resample.lines import Lines, cut_lines
+from sonograd._runtime.cpu.arithmetic import copy
 from sonograd._runtime.cpu.compile import FloatRows, Floats, Kernel, Span, flat, inline, routine, rows
 from sonograd._runtime.cpu.frames import allocate
 from sonograd._runtime.cpu.simd import LANES, fma, load, load_columns, splat, store
@@ -30,15 +31,6 @@ def _vectors(count: int) -> int:
 
 
 @routine
-def _copy(target: Floats, to: int, source: Floats, start: int, count: int) -> None:
-    whole = count // LANES * LANES
-    for n in range(0, whole, LANES):
-        store(target, to + n, load(source, start + n))
-    for n in range(whole, count):
-        target[np.uint64(to + n)] = source[np.uint64(start + n)]
-
-
-@routine
 def _load_inputs(tile: Floats, stage: Floats, signal: Floats, lines: Lines, first: int, shift: int, span: int) -> None:
     """Fill ``tile`` with the inputs from ``shift`` on of the lines from ``first`` on. Spare lanes repeat the last."""
     size = _vectors(span) * LANES
@@ -48,7 +40,7 @@ def _load_inputs(tile: Floats, stage: Floats, signal: Floats, lines: Lines, firs
         begin, end = max(-start, 0), min(lines.in_length - start, size)
         if end - begin < size:
             stage[lane * size : (lane + 1) * size] = 0.0
-        _copy(stage, lane * size + begin, signal, row * lines.in_length + start + begin, max(end - begin, 0))
+        copy(stage, lane * size + begin, signal, row * lines.in_length + start + begin, max(end - begin, 0))
     for block in range(0, size, LANES):
         columns = load_columns(stage, block, size)
         for i in range(LANES):
@@ -68,7 +60,7 @@ def _store_outputs(
     for lane in range(min(LANES, lines.n_lines - first)):
         row, index = divmod(first + lane, lines.per_row)
         start = index * lines.n_out + shift
-        _copy(outputs, row * lines.out_length + start, stage, lane * size, max(min(lines.out_length - start, run), 0))
+        copy(outputs, row * lines.out_length + start, stage, lane * size, max(min(lines.out_length - start, run), 0))
 
 
 @inline

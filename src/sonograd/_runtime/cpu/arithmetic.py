@@ -1,15 +1,50 @@
-"""Complex numbers and elementary functions on SIMD vectors."""
+"""Complex numbers, elementary functions, copies and sums, on SIMD vectors."""
 
 import math
-from typing import TypeAlias
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
-from sonograd._runtime.cpu.compile import inline
-from sonograd._runtime.cpu.simd import Lanes, fma, if_less, splat, split_exponent, sqrt
+import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
+
+from sonograd._runtime.cpu.compile import inline, routine, summation
+from sonograd._runtime.cpu.simd import (
+    LANES,
+    Lanes,
+    any_less,
+    fma,
+    if_less,
+    library_sin_cos,
+    load,
+    load_one,
+    nearest,
+    splat,
+    split_exponent,
+    sqrt,
+    store,
+    store_one,
+)
 
 #: The real parts and the imaginary parts.
 Complex: TypeAlias = tuple[Lanes, Lanes]
 
 _LN_2 = math.log(2)
+
+#: Pi as a sum. The first two parts have 11 bits, so their products with up to 2**13 half turns are exact.
+_PI_HIGH = round(math.pi * 2**9) / 2**9
+_PI_MIDDLE = round((math.pi - _PI_HIGH) * 2**27) / 2**27
+_PI_LOW = math.pi - _PI_HIGH - _PI_MIDDLE
+_LARGEST_REDUCED = 2**13 * math.pi
+
+
+def _fit_in_squares(function: Callable[[Any], Any], degree: int) -> tuple[float, ...]:
+    """A polynomial in ``r**2`` for an even function that is 1 at zero, up to pi / 2. The highest power comes first."""
+    slope = Chebyshev.interpolate(lambda square: (function(np.sqrt(square)) - 1) / square, degree - 1, [0, 2.48])
+    return *map(float, slope.convert(kind=Polynomial).coef[::-1]), 1.0
+
+
+#: ``sin(r) / r`` and ``cos(r)``, to 3e-8.
+_SINE, _COSINE = _fit_in_squares(lambda r: np.sin(r) / r, 4), _fit_in_squares(np.cos, 5)
 
 
 @inline
@@ -79,3 +114,44 @@ def log(x: Lanes) -> Lanes:
     s2 = s * s
     series = fma(fma(fma(fma(splat(2 / 9), s2, splat(2 / 7)), s2, splat(2 / 5)), s2, splat(2 / 3)), s2, splat(2.0))
     return fma(series, s, fma(exponent, splat(_LN_2), x - x))
+
+
+@inline
+def _polynomial(coefficients: tuple[float, ...], x: Lanes) -> Lanes:
+    value = splat(coefficients[0])
+    for k in range(1, len(coefficients)):
+        value = fma(value, x, splat(coefficients[k]))
+    return value
+
+
+@inline
+def sin_cos_up_to_sign(angle: Lanes) -> tuple[Lanes, Lanes]:
+    """The sine and cosine of an angle of any size, or else minus both. That is enough for their squares and product."""
+    turns, limit = -nearest(angle * splat(1 / math.pi)), splat(_LARGEST_REDUCED)
+    rest = fma(turns, splat(_PI_LOW), fma(turns, splat(_PI_MIDDLE), fma(turns, splat(_PI_HIGH), angle)))
+    sine, cosine = rest * _polynomial(_SINE, rest * rest), _polynomial(_COSINE, rest * rest)
+    if any_less(limit, abs(angle)):  # the other lanes keep their values, so that none depends on its neighbours
+        far_sine, far_cosine = library_sin_cos(angle)
+        sine, cosine = if_less(limit, abs(angle), far_sine, sine), if_less(limit, abs(angle), far_cosine, cosine)
+    return sine, cosine
+
+
+@routine
+def copy(target: Any, to: int, source: Any, start: int, count: int) -> None:
+    """Copy ``count`` samples between two arrays, which may differ in precision."""
+    if count < LANES:
+        for n in range(count):
+            store_one(target, to + n, load_one(source, start + n))
+    else:
+        for n in range(0, count - LANES, LANES):
+            store(target, to + n, load(source, start + n))
+        store(target, to + count - LANES, load(source, start + count - LANES))
+
+
+@summation
+def dot(x: Any, y: Any) -> Any:
+    """The inner product of ``x`` with as many values of ``y``, in float64."""
+    total = np.float64(0.0)
+    for t in range(len(x)):
+        total += np.float64(x[t]) * np.float64(y[t])
+    return total

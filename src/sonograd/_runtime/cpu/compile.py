@@ -14,7 +14,7 @@ from sonograd._runtime.building import cache_key
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-# The arrays that a kernel takes, all contiguous, with Numba's type of each. Samples are float32 or float64.
+# The arrays that a kernel takes, all contiguous, with Numba's type of each. Samples have the dtype of the call.
 Floats: TypeAlias = Annotated[NDArray[np.float32], "float32", 1]
 FloatRows: TypeAlias = Annotated[NDArray[np.float32], "float32", 2]
 Doubles: TypeAlias = Annotated[NDArray[np.float64], "float64", 1]
@@ -23,6 +23,9 @@ Complexes: TypeAlias = Annotated[NDArray[np.complex64], "complex64", 1]
 Integers: TypeAlias = Annotated[NDArray[np.int64], "int64", 1]
 IntegerRows: TypeAlias = Annotated[NDArray[np.int64], "int64", 2]
 SampleRows: TypeAlias = Annotated[NDArray[Any], None, 2]
+
+#: Numba has no half precision. Such samples reach a kernel as their bits, which ``simd.load`` and ``store`` convert.
+_BITS = {torch.float16: torch.uint16, torch.bfloat16: torch.int16}
 
 #: From where up to where.
 Span: TypeAlias = tuple[int, int]
@@ -91,12 +94,13 @@ def compile_all(module: ModuleType, dtype: torch.dtype) -> None:
     """Compile each kernel that ``module`` defines or imports."""
     for kernel in vars(module).values():
         if isinstance(kernel, Kernel):
-            kernel.compiled("float64" if dtype == torch.float64 else "float32")
+            kernel.compiled(str(_BITS.get(dtype, dtype.to_real())).removeprefix("torch."))
 
 
 def flat(x: Tensor) -> NDArray[Any]:
     """The values of ``x`` in a line. That is its own memory if it is contiguous, and else a copy."""
-    return x.contiguous().numpy(force=True).ravel()
+    x = x.contiguous()
+    return (x.detach().view(_BITS[x.dtype]) if x.dtype in _BITS else x).numpy(force=True).ravel()
 
 
 def rows(x: Tensor) -> NDArray[Any]:

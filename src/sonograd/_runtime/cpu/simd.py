@@ -1,13 +1,13 @@
 """SIMD vectors as a Numba type, so that kernels vectorise by construction and still read like formulas.
 
-The functions here exist only in compiled code. Memory is addressed by offsets into flat float32 arrays, and no bounds
+The functions here exist only in compiled code. Memory is addressed by offsets into contiguous arrays, and no bounds
 are checked. Products and sums are fused only by ``fma``, so that two copies of a routine round alike.
 """
 
 import operator
 from collections.abc import Callable
 from inspect import Parameter, Signature
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from llvmlite import ir
@@ -16,8 +16,10 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import lower_builtin, models, register_model, type_callable
 
+_TRIPLE, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
+
 #: Floats in a vector. Where registers are narrower, LLVM uses several for each.
-LANES = 16 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 8
+LANES = 16 if "+avx512f" in _FEATURES else 8
 
 #: Floats among which a shuffle is cheap. Without AVX-512, one that crosses 128 bits is not.
 _SHUFFLED = 16 if LANES == 16 else 4
@@ -60,9 +62,15 @@ def _primitive(result: Any, *parameters: Any, name: Any = None) -> Callable[[Cal
     return register
 
 
+class _Array(NamedTuple):
+    pointer: Any
+    #: float32; or uint16 for the bits of float16, and int16 for those of bfloat16.
+    dtype: Any
+
+
 def _unwrap(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     if isinstance(kind, types.Array):
-        return context.make_array(kind)(context, builder, value).data
+        return _Array(context.make_array(kind)(context, builder, value).data, kind.dtype)
     if isinstance(kind, types.Float):
         return context.cast(builder, value, kind, types.float32)
     return value
@@ -73,8 +81,35 @@ def _call(builder: Any, name: str, *vectors: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32"), vectors)
 
 
-def _address(builder: Any, data: Any, offset: Any, width: int = LANES) -> Any:
-    return builder.bitcast(builder.gep(data, [offset]), ir.VectorType(ir.FloatType(), width).as_pointer())
+def _address(builder: Any, data: _Array, offset: Any, width: int) -> Any:
+    if data.dtype == types.uint16 and "+f16c" not in _FEATURES and not _TRIPLE.startswith(("aarch64", "arm64")):
+        raise RuntimeError("this CPU has no instructions for float16")  # LLVM would call a routine that may be missing
+    element = {types.float32: ir.FloatType(), types.uint16: ir.HalfType(), types.int16: ir.IntType(16)}[data.dtype]
+    return builder.bitcast(builder.gep(data.pointer, [offset]), ir.VectorType(element, width).as_pointer())
+
+
+def _read(builder: Any, data: _Array, offset: Any, width: int) -> Any:
+    """``width`` samples in float32. bfloat16 is the upper half of that."""
+    stored = builder.load(_address(builder, data, offset, width), align=data.dtype.bitwidth // 8)
+    floats, words = ir.VectorType(ir.FloatType(), width), ir.VectorType(ir.IntType(32), width)
+    if data.dtype == types.int16:
+        return builder.bitcast(builder.shl(builder.zext(stored, words), words([16] * width)), floats)
+    return builder.fpext(stored, floats)
+
+
+def _write(builder: Any, data: _Array, offset: Any, vector: Any) -> None:
+    """The inverse of ``_read``, which rounds to the nearest value and ties to even."""
+    width = vector.type.count
+    if data.dtype == types.int16:
+        words = ir.VectorType(ir.IntType(32), width)
+        bits, shift = builder.bitcast(vector, words), words([16] * width)
+        bias = builder.add(words([0x7FFF] * width), builder.and_(builder.lshr(bits, shift), words([1] * width)))
+        is_nan = builder.fcmp_unordered("uno", vector, vector)
+        rounded = builder.select(is_nan, words([0x7FC0] * width), builder.lshr(builder.add(bits, bias), shift))
+        vector = builder.trunc(rounded, ir.VectorType(ir.IntType(16), width))
+    elif data.dtype == types.uint16:
+        vector = builder.fptrunc(vector, ir.VectorType(ir.HalfType(), width))
+    builder.store(vector, _address(builder, data, offset, width), align=data.dtype.bitwidth // 8)
 
 
 def _interleaving(width: int) -> list[Any]:
@@ -104,14 +139,33 @@ def splat(builder: Any, value: Any) -> Any:
 
 @_primitive(LANES_TYPE, types.Array, types.Integer)
 def load(builder: Any, data: Any, offset: Any) -> Any:
-    """``load(array, offset)``: the ``LANES`` floats from ``offset`` on."""
-    return builder.load(_address(builder, data, offset), align=4)
+    """``load(array, offset)``: the ``LANES`` samples from ``offset`` on."""
+    return _read(builder, data, offset, LANES)
 
 
 @_primitive(types.none, types.Array, types.Integer, _LanesType)
 def store(builder: Any, data: Any, offset: Any, vector: Any) -> None:
     """``store(array, offset, vector)``: the inverse of ``load``."""
-    builder.store(vector, _address(builder, data, offset), align=4)
+    _write(builder, data, offset, vector)
+
+
+@_primitive(LANES_TYPE, types.Array, types.Integer)
+def load_one(builder: Any, data: Any, offset: Any) -> Any:
+    """``load_one(array, offset)``: one sample in every lane."""
+    sample = _read(builder, data, offset, 1)
+    return builder.shuffle_vector(sample, sample, _INTEGERS([0] * LANES))
+
+
+@_primitive(types.none, types.Array, types.Integer, _LanesType)
+def store_one(builder: Any, data: Any, offset: Any, vector: Any) -> None:
+    """``store_one(array, offset, vector)``: write the first lane alone."""
+    _write(builder, data, offset, builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), 1)([0])))
+
+
+@_primitive(LANES_TYPE)
+def lane_numbers(builder: Any) -> Any:
+    """``lane_numbers()``: 0, 1, 2 and so on."""
+    return _FLOATS([float(lane) for lane in range(LANES)])
 
 
 @_primitive(types.UniTuple(LANES_TYPE, LANES), types.Array, types.Integer, types.Integer)
@@ -120,7 +174,7 @@ def load_columns(builder: Any, data: Any, offset: Any, stride: Any) -> Any:
 
     def piece(row: int, column: int) -> Any:
         start = builder.add(builder.add(offset, builder.mul(stride, stride.type(row))), offset.type(column))
-        return builder.load(_address(builder, data, start, _SHUFFLED), align=4)
+        return _read(builder, data, start, _SHUFFLED)
 
     # Each vector is loaded as pieces of rows, so that only small squares are left to be transposed, side by side.
     half, columns, masks = _SHUFFLED // 2, [], _interleaving(_SHUFFLED)
@@ -163,6 +217,25 @@ def sqrt(builder: Any, x: Any) -> Any:
     return _call(builder, "sqrt", x)
 
 
+@_primitive(LANES_TYPE, _LanesType)
+def nearest(builder: Any, x: Any) -> Any:
+    """``nearest(x)``: the nearest whole number."""
+    return _call(builder, "rint", x)
+
+
+@_primitive(types.UniTuple(LANES_TYPE, 2), _LanesType)
+def library_sin_cos(builder: Any, x: Any) -> Any:
+    """``library_sin_cos(x)``: the sine and cosine of any angle, which the C library finds one lane at a time."""
+    return cgutils.pack_array(builder, [_call(builder, "sin", x), _call(builder, "cos", x)])
+
+
+@_primitive(types.boolean, _LanesType, _LanesType)
+def any_less(builder: Any, a: Any, b: Any) -> Any:
+    """``any_less(a, b)``: whether ``a < b`` in any lane."""
+    mask = builder.bitcast(builder.fcmp_ordered("<", a, b), ir.IntType(LANES))
+    return builder.icmp_unsigned("!=", mask, mask.type(0))
+
+
 @_primitive(LANES_TYPE, _LanesType, _LanesType, _LanesType, _LanesType)
 def if_less(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     """``if_less(a, b, then, otherwise)``: a choice in each lane. A NaN is not less than anything."""
@@ -180,3 +253,11 @@ def split_exponent(builder: Any, x: Any) -> Any:
     exponent = builder.ashr(builder.sub(bits, least_mantissa), fraction_bits)
     mantissa = builder.bitcast(builder.sub(bits, builder.shl(exponent, fraction_bits)), _FLOATS)
     return cgutils.pack_array(builder, [mantissa, builder.sitofp(exponent, _FLOATS)])
+
+
+@_primitive(types.float32, _LanesType)
+def add_lanes(builder: Any, x: Any) -> Any:
+    """``add_lanes(x)``: the sum of the lanes, added in pairs."""
+    for step in (LANES >> shift for shift in range(1, LANES.bit_length())):
+        x = builder.fadd(x, builder.shuffle_vector(x, x, _INTEGERS([lane ^ step for lane in range(LANES)])))
+    return builder.extract_element(x, ir.IntType(32)(0))

@@ -7,12 +7,21 @@ from importlib.resources import files
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from sonograd._runtime.fft_plan import plan
 
 _VALUES_PER_THREAD = 8
 THREADS_PER_BLOCK = 128
+
+#: What a sample of each dtype is in CUDA C++. ``samples.cuh`` defines the last two.
+SAMPLE_TYPES = {
+    torch.float32: "float",
+    torch.float64: "double",
+    torch.float16: "struct Half",
+    torch.bfloat16: "struct Brain",
+}
 
 
 class Unit(NamedTuple):
@@ -51,9 +60,9 @@ def _assemble(operation: str, n_threads: int, preamble: list[str], headers: Sequ
 
 
 @cache
-def plain_unit(operation: str, preamble: str) -> Unit:
+def plain_unit(operation: str, preamble: str, *headers: str) -> Unit:
     """The source of an operation that needs no FFT."""
-    return _assemble(operation, THREADS_PER_BLOCK, [preamble], [])
+    return _assemble(operation, THREADS_PER_BLOCK, [preamble], headers)
 
 
 @cache

@@ -1,0 +1,53 @@
+"""The last step of STOI: how well two envelopes agree in each *segment*, which is a run of frames of all bands.
+
+A line of a segment is *normalised* by taking off its mean and dividing by its norm. STOI scales and clips the estimate,
+and normalises both signals along time. ESTOI normalises them along time and then along the bands. The score is the mean
+inner product of the last lines. With the unit line ``u`` and its gradient ``g``, the gradient before a normalisation is
+``(g - mean(g) - (g . u) u) / norm``. The kernel never stores the segments, which are thirty times the envelopes.
+"""
+
+import torch
+from torch import Tensor
+
+from sonograd._core import safe
+from sonograd._runtime.fused import Job, fused
+
+#: The frames of a segment, which last 384 ms.
+SEGMENT = 30
+
+#: The estimate is clipped where it is so large that the ratio of signal to distortion would be -15 dB.
+CLIP = 1 + 10 ** (15 / 20)
+
+#: Less than this is silence. The slope of a reciprocal root is 1e33 here.
+LEAST_ENERGY = 1e-22
+
+
+def root(energy: Tensor, exponent: float = 0.5) -> Tensor:
+    """The root of an energy, or with -0.5 its reciprocal. For silence both are zero."""
+    return safe.power(energy.masked_fill(energy < LEAST_ENERGY, 0.0), exponent)
+
+
+def _energy(x: Tensor, dim: int) -> Tensor:
+    return x.square().sum(dim, keepdim=True)
+
+
+def _normalised(x: Tensor, dim: int) -> Tensor:
+    x = x - x.mean(dim, keepdim=True)
+    return x * root(_energy(x, dim), -0.5)
+
+
+@fused(
+    job=lambda call: Job(SEGMENT * call.estimate.numel()),
+    shape=lambda call: (call.estimate.shape[0], call.estimate.shape[1] - SEGMENT + 1),
+    n_gradients=2,
+    devices=("cpu",),
+    sample=lambda noise: (noise.view(2, -1, 16).abs(), noise.detach().view(2, -1, 16).square(), False),
+)
+def score_segments(estimate: Tensor, target: Tensor, extended: bool) -> Tensor:
+    """The scores ``(row, segment)`` of two envelopes ``(row, frame, band)``. A segment begins at every frame."""
+    x, y = estimate.unfold(1, SEGMENT, 1), target.unfold(1, SEGMENT, 1)
+    if extended:
+        x, y = _normalised(_normalised(x, 3), 2), _normalised(_normalised(y, 3), 2)
+        return (x * y).sum(2).mean(2)
+    clipped = torch.clamp_max(x * (root(_energy(y, 3)) * root(_energy(x, 3), -0.5)), CLIP * y)
+    return (_normalised(clipped, 3) * _normalised(y, 3)).sum(3).mean(2)

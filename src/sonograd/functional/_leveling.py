@@ -1,0 +1,150 @@
+"""Bringing each item of a batch to a set level."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from sonograd._core import padded, safe
+from sonograd._core.checks import (
+    check_finite,
+    check_floating,
+    check_length,
+    check_operand_device,
+    check_positive,
+    check_waveform,
+)
+from sonograd._core.framing import pad
+from sonograd._core.precision import cast, restore, widen
+from sonograd.functional._lengths import item_lengths
+from sonograd.functional._loudness import block_sizes, gated_loudness, weighted_power
+
+#: Gives the amplitude ``(item,)`` of ``(item, channel, time)``, which is zero past its lengths.
+_Meter = Callable[[Tensor, Tensor | None], Tensor]
+
+
+def _leveled(waveform: Tensor, measure: _Meter, amplitude: float | Tensor, lengths: Tensor | None) -> Tensor:
+    check_waveform("waveform", waveform)
+    check_length("waveform", waveform.shape[-1], 1)
+    lengths = item_lengths("waveform", waveform, lengths)
+    n_items = waveform.shape[0] if waveform.dim() > 1 else 1
+    items = padded.keep(widen(waveform), lengths).reshape(n_items, math.prod(waveform.shape[1:-1]), waveform.shape[-1])
+    if isinstance(amplitude, Tensor):
+        check_operand_device("waveform", waveform, "target", amplitude)
+        if amplitude.squeeze().shape not in ((), (n_items,)):
+            raise ValueError(
+                f"target must be one value, or one for each of {n_items} items, but got {list(amplitude.shape)}"
+            )
+        amplitude = cast(amplitude.squeeze(), items.dtype)
+
+    level = measure(items, lengths)
+    is_silent = level < safe.floor()
+    # The gradient of amplitude / level would overflow for a quiet item, and that of items / level does not.
+    divisor, gain = level.masked_fill(is_silent, 1.0), (torch.ones_like(level) * amplitude).masked_fill(is_silent, 1.0)
+    return restore((items / divisor[:, None, None] * gain[:, None, None]).view(waveform.shape), waveform)
+
+
+def _check_amplitude(target: float | Tensor) -> None:
+    if isinstance(target, Tensor):
+        check_floating("target", target)
+    else:
+        check_positive("target, which is an amplitude and not in decibels,", target)
+
+
+def _peak(items: Tensor, lengths: Tensor | None) -> Tensor:
+    return items.abs().amax((1, 2))
+
+
+def _rms(items: Tensor, lengths: Tensor | None) -> Tensor:
+    peak = _peak(items.detach(), lengths).clamp_min(safe.floor())  # relative to it, no square that matters underflows
+    return peak * safe.power(padded.mean((items / peak[:, None, None]).square(), lengths).mean((1, 2)), 0.5)
+
+
+def normalize_peak(waveform: Tensor, target: float | Tensor = 1.0, *, lengths: Tensor | None = None) -> Tensor:
+    """Scale each item so that its largest sample has the size ``target``.
+
+    An item is one index of the first axis, and all its channels get the same gain. So pass a stereo clip as
+    ``waveform[None]``. The gradient also passes through the peak. An item whose level is below 1e-30 is left alone.
+
+    Args:
+        waveform: Samples, ``(batch, ..., time)``, or one clip ``(time,)``.
+        target: The amplitude, such as BigVGAN's 0.95. A tensor may have one for each item, and gets a gradient.
+        lengths: The samples of each item of a padded batch. It gives what it would alone, and then zeros.
+
+    Returns:
+        The waveform, in its own dtype.
+
+    Example:
+        >>> normalize_peak(torch.tensor([[0.1, -0.2], [0.0, 0.0]]), 0.8)
+        tensor([[ 0.4000, -0.8000],
+                [ 0.0000,  0.0000]])
+    """
+    _check_amplitude(target)
+    return _leveled(waveform, _peak, target, lengths)
+
+
+def normalize_rms(waveform: Tensor, target: float | Tensor = 1.0, *, lengths: Tensor | None = None) -> Tensor:
+    """Scale each item so that its root mean square, over all its channels, is ``target``. Nothing is clipped.
+
+    For items, gradients and silence, see :func:`normalize_peak`.
+
+    Args:
+        waveform: Samples, ``(batch, ..., time)``, or one clip ``(time,)``.
+        target: The amplitude; 0.1 is 20 dB below full scale. A tensor may have one for each item.
+        lengths: The samples of each item of a padded batch. It gives what it would alone, and then zeros.
+
+    Returns:
+        The waveform, in its own dtype.
+
+    Example:
+        >>> normalize_rms(torch.tensor([3.0, -3.0, 3.0]), 0.1)
+        tensor([ 0.1000, -0.1000,  0.1000])
+    """
+    _check_amplitude(target)
+    return _leveled(waveform, _rms, target, lengths)
+
+
+def normalize_loudness(
+    waveform: Tensor, sample_rate: int, target: float | Tensor, *, lengths: Tensor | None = None
+) -> Tensor:
+    """Scale each item so that its :func:`loudness` is ``target``. Nothing is clipped.
+
+    An item is one index of the first axis, and all its channels get the same gain. So pass a stereo clip as
+    ``waveform[None]``. An item shorter than the meter's block of 0.4 s is measured as one block of its own length. An
+    item that has no block above the meter's gate of -70 LUFS counts as silence, and is left alone. The gradient also
+    passes through the measurement.
+
+    Args:
+        waveform: Samples, ``(batch, channel, time)`` or ``(batch, time)``, or one clip ``(time,)``.
+        sample_rate: Samples per second.
+        target: The loudness in LUFS, such as DAC's -16. A tensor may have one for each item, and gets a gradient.
+        lengths: The samples of each item of a padded batch. It gives what it would alone, and then zeros.
+
+    Returns:
+        The waveform, in its own dtype.
+
+    Example:
+        >>> clips = torch.randn(2, 1, 16000) * torch.tensor([1.0, 0.01]).view(2, 1, 1)
+        >>> loudness(normalize_loudness(clips, 16000, -16.0), 16000)
+        tensor([-16.0000, -16.0000])
+    """
+    block, hop = block_sizes(sample_rate)
+    if isinstance(target, Tensor):
+        check_floating("target", target)
+        target = widen(target)
+    else:
+        check_finite("target", target, "decibels")
+
+    def measure(items: Tensor, lengths: Tensor | None) -> Tensor:
+        ends = torch.full([len(items)], items.shape[-1], device=items.device) if lengths is None else lengths
+        sums = (
+            pad(padded.keep(weighted_power(items, sample_rate), lengths), 0, block, "constant")
+            .unfold(-1, block, hop)
+            .sum(-1)
+        )
+        sums = padded.keep(sums, (ends - block).clamp_min(0) // hop + 1)
+        decibels = gated_loudness(sums / ends.clamp(1, block)[:, None])
+        return (10 ** (decibels / 20)).masked_fill(decibels <= -70, 0.0)
+
+    return _leveled(waveform, measure, 10 ** (target / 20), lengths)

@@ -1,0 +1,6 @@
+"""Layers that sit inside a network. Half-precision input comes back in its own dtype."""
+
+from sonograd.layers._anti_aliased import AntiAliased
+from sonograd.layers._snake import Snake
+
+__all__ = ["AntiAliased", "Snake"]

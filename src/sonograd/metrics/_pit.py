@@ -1,0 +1,125 @@
+"""Scoring sources that come in any order."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sonograd._core import padded
+from sonograd._core.checks import check_integer
+from sonograd._core.graphs import constant
+from sonograd._core.precision import widest
+from sonograd.functional._pairs import waveforms
+from sonograd.metrics._distances import log_spectral_distance, mel_cepstral_distance
+from sonograd.metrics._ratios import pair_scores, si_sdr, snr, split_scaled, split_unscaled
+
+#: While the order is chosen, NaN and infinite scores count as this much.
+_LARGEST_SCORE = 1e9
+
+
+def _cheapest_order(costs: Tensor) -> Tensor:
+    """The estimate of each target, ``(item, target)``, that gives the least sum of ``(item, estimate, target)``.
+
+    This is the Hungarian method, with the same steps for every item so that nothing waits for the device. Each estimate
+    joins in turn, along the cheapest path that moves others aside and ends at a free target. Dijkstra's search finds
+    it, since the targets' *prices* keep the cost of every move from being negative.
+    """
+    n_items, count = costs.shape[:2]
+    items, targets = torch.arange(n_items, device=costs.device), torch.arange(count, device=costs.device)
+    is_end = targets[:, None] == targets
+    order, prices = targets.new_full([n_items, count], -1), costs.new_zeros([n_items, count])
+    for estimate in range(count):
+        # For each target, the cost of the best path that is known to end there, and the order that it would give.
+        distances, outcomes = costs[:, estimate] - prices, torch.where(is_end, estimate, order[:, None])
+        is_settled = torch.zeros_like(order, dtype=torch.bool)
+        nearest, end = distances.min(1, keepdim=True)
+        for _ in range(estimate):
+            holder = order.gather(1, end)  # once the nearest end is free, nothing changes any more
+            is_settled = is_settled | ((targets == end) & (holder >= 0))
+            moves = costs[items, holder[:, 0]] - prices
+            onwards = nearest + moves - moves.gather(1, end)
+            is_shorter = (onwards < distances) & ~is_settled & (holder >= 0)
+            moved = torch.where(is_end, holder[..., None], outcomes[items, end[:, 0], None])
+            distances, outcomes = (
+                torch.where(is_shorter, onwards, distances),
+                torch.where(is_shorter[..., None], moved, outcomes),
+            )
+            nearest, end = distances.masked_fill(is_settled, torch.inf).min(1, keepdim=True)
+        order, prices = outcomes[items, end[:, 0]], prices + (distances - nearest) * is_settled
+    return order
+
+
+def _best_order(scores: Tensor, higher_is_better: bool) -> Tensor:
+    costs = widest(-scores.detach() if higher_is_better else scores.detach())
+    return _cheapest_order(costs.nan_to_num(_LARGEST_SCORE, _LARGEST_SCORE, -_LARGEST_SCORE))
+
+
+def _checked(scores: Any, shape: torch.Size) -> Tensor:
+    if not isinstance(scores, Tensor) or scores.shape != shape:
+        found = f"the shape {list(scores.shape)}" if isinstance(scores, Tensor) else type(scores).__name__
+        raise ValueError(f"metric must give one score for each row, {list(shape)}, but got {found}")
+    return scores
+
+
+def pit(
+    metric: Callable[..., Tensor],
+    estimate: Tensor,
+    target: Tensor,
+    *,
+    higher_is_better: bool | None = None,
+    lengths: Tensor | None = None,
+    **options: Any,
+) -> tuple[Tensor, Tensor]:
+    """Score separated sources in the order that fits best, for permutation-invariant training (Yu et al., 2017).
+
+    Each item gets its own order, which gives the best mean of the very metric that is returned. The gradient is that of
+    the chosen pairs. The order is found by the Hungarian method and not by trying all, so there may be up to 64
+    sources. :func:`si_sdr` and :func:`snr` score all pairs from one matrix of inner products. Any other metric is
+    called once for each source without gradients, and then once more.
+
+    Args:
+        metric: A function of ``(estimate, target)`` that gives one score for each row.
+        estimate: Samples, ``(batch, source, time)``. Axes between the source and time, such as channels, are averaged.
+        target: The clean sources, in the same shape.
+        higher_is_better: By default it is true, except for the two distances of this package. Pass ``False`` for a
+            distance or a loss of your own.
+        lengths: The samples of each item of a padded batch. The metric gets them by this name.
+        **options: Further arguments of the metric, such as ``sample_rate``.
+
+    Returns:
+        Each item's best mean score, ``(batch,)``, and the ``order``, ``(batch, source)``, in which
+        ``estimate[b, order[b]]`` matches ``target[b]``.
+
+    Example:
+        >>> target = torch.randn(1, 3, 1000)
+        >>> pit(si_sdr, target[:, [1, 2, 0]], target)
+        (tensor([100.]), tensor([[2, 0, 1]]))
+    """
+    if not callable(metric):
+        raise TypeError(f"metric must be a function such as si_sdr, but got {type(metric).__name__}")
+    if isinstance(metric, partial) and not metric.args:
+        options, metric = metric.keywords | options, metric.func
+    if higher_is_better is None:
+        higher_is_better = metric is not log_spectral_distance and metric is not mel_cepstral_distance
+    signals = waveforms("estimate", estimate, "target", target, lengths)
+    if len(signals.leading) < 2:
+        raise ValueError(f"estimate must have the shape (batch, source, time), but got {list(estimate.shape)}")
+    count = check_integer("the sources of (batch, source, time)", constant(signals.leading[1]), 1, "sources")
+
+    if len(signals.leading) == 2 and (metric is si_sdr or metric is snr):
+        scores = pair_scores(split_scaled if metric is si_sdr else split_unscaled, signals, count, **options)
+        order = _best_order(scores, higher_is_better)
+        is_chosen = torch.arange(count, device=order.device)[:, None] == order[:, None]
+        return torch.where(is_chosen, scores, 0.0).sum(1).mean(1), order
+
+    x, y = (each.reshape(*signals.leading, each.shape[1]) for each in (signals.estimate, signals.target))
+    options = options if lengths is None else options | {"lengths": lengths}
+
+    def score(sources: Tensor) -> Tensor:
+        return _checked(metric(sources, y, **options), y.shape[:-1])[..., None].flatten(2).mean(2)
+
+    with torch.no_grad():
+        order = _best_order(torch.stack([score(x[:, i, None].expand_as(y)) for i in range(count)], 1), higher_is_better)
+    return score(padded.take(x, 1 - x.dim(), order)).mean(1), order
