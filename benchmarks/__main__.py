@@ -24,7 +24,7 @@ _COLUMNS = (
     "Differences",
     "Other peers",
 )
-_WIDTHS = (58, 7, 10, 8, 8, 5, 6, 9, 9, 12, 16)
+_WIDTHS = (58, 7, 13, 8, 8, 5, 6, 9, 9, 12, 16)
 
 #: Rivals need only do the same work. julius, for one, scales its filter to a gain of exactly 1.
 _RIVAL_TOLERANCE = 1e-2
@@ -75,14 +75,17 @@ def main() -> int:
     hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else torch.backends.cpu.get_cpu_capability()
     print(f"torch {torch.__version__} on {device} ({hardware}), float32, forward and backward unless stated\n")
     missing = {name for workload in workloads(device) for name in workload.rivals if not find_spec(name)}
+    missing |= {workload.peer for workload in workloads(device) if not workload.has_peer}
     if missing:
         print(f"These peers are not installed: {', '.join(sorted(missing))}\n")
     _print_row(*_COLUMNS)
     _print_row(*("-" * width for width in _WIDTHS))
     verdicts = []
     for workload in workloads(device):
-        if re.search(options.only, str(workload)):
-            for n_threads in sorted({1, all_threads}) if device.type == "cpu" else [all_threads]:
+        if workload.has_peer and re.search(options.only, str(workload)):
+            for n_threads in (
+                sorted({1, 1 if workload.is_serial else all_threads}) if device.type == "cpu" else [all_threads]
+            ):
                 torch.set_num_threads(n_threads)
                 verdicts.append(_compare(workload, device, options.seconds))
     return 0 if all(verdicts) else 1

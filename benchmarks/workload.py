@@ -15,6 +15,8 @@ from torch import Tensor
 
 Step = Callable[[], list[Tensor]]
 
+PLAIN = "PyTorch"
+
 
 def _clip(noise: Tensor) -> list[Tensor]:
     return [noise]
@@ -29,6 +31,8 @@ class Workload:
     shape: tuple[int, ...]
     options: dict[str, object] = field(default_factory=dict)
     backward: bool = True
+    #: The arguments of a function that come before its tensors.
+    leading: tuple[object, ...] = ()
     #: How far the result, and then the gradient, may be from the peer's; see ``measure.differences``.
     tolerances: tuple[float, ...] = (1e-4, 1e-4)
     #: The tensor arguments, given the noise. The first one gets the gradient.
@@ -38,6 +42,10 @@ class Workload:
     stfts: tuple[tuple[int, int], ...] = ()
     #: Makes the peer's call, given the device, if the peer has none of that name.
     formula: Callable[[torch.device], Callable[..., Tensor]] | None = None
+    #: What to call that peer. Unless it is plain PyTorch, this is its package, without which the row is left out.
+    formula_name: str = PLAIN
+    #: Whether that peer works on one thread only.
+    is_serial: bool = False
     #: Further peers, by the name of their package. Each is given that, and makes its call. They need not be installed.
     rivals: dict[str, Callable[[ModuleType], Callable[..., Tensor]]] = field(default_factory=dict)
 
@@ -47,7 +55,11 @@ class Workload:
 
     @property
     def peer(self) -> str:
-        return "torch.stft" if self.formula else "auraloss" if self.is_loss else "torchaudio"
+        return self.formula_name if self.formula else "auraloss" if self.is_loss else "torchaudio"
+
+    @property
+    def has_peer(self) -> bool:
+        return self.peer == PLAIN or find_spec(self.peer) is not None
 
     def __str__(self) -> str:
         size = " x ".join(f"{size:,}" for size in self.shape)
@@ -76,17 +88,19 @@ class Workload:
             found = attrgetter(name)(import_module(library))
             makes_module = isinstance(found, type) or name.startswith("presets.")
             if not makes_module:
-                return partial(found, **self.options)
+                return partial(found, *self.leading, **self.options)
             return found(**self.options).to(device, torch.float64 if widen else None)
 
         def step_of(call: Callable[..., Tensor]) -> Step:
+            leaves = [first, *(call.parameters() if self.name.startswith("layers.") else ())]
+
             def step() -> list[Tensor]:
                 result = call(first, *others)
                 if isinstance(result, tuple):
                     result = next(x for x in result if x.is_floating_point())
                 if not self.backward:
                     return [result]
-                return [result.detach(), *torch.autograd.grad(result, first, result.detach())]
+                return [result.detach(), *torch.autograd.grad(result, leaves, result.detach())]
 
             return step
 

@@ -9,7 +9,9 @@ import torch
 from torch import Tensor
 
 import sonograd
+from benchmarks import plain
 from benchmarks.workload import Workload
+from sonograd import layers
 
 Call = Callable[..., Tensor]
 
@@ -33,20 +35,6 @@ def _named(
     return Workload(title or name.rpartition(".")[2], name, shape, options, **traits)
 
 
-def _dac_by_hand(device: torch.device) -> Call:
-    sizes = [32 << i for i in range(7)]
-    windows = [torch.hann_window(n, device=device) for n in sizes]
-    banks = [scale.fb.T.contiguous().to(device) for scale in sonograd.presets.dac_mel_loss(44100).scales]
-
-    def logs(x: Tensor, window: Tensor, bank: Tensor) -> Tensor:
-        spectrum = torch.stft(x, len(window), len(window) // 4, window=window, return_complex=True)
-        return (bank @ spectrum.abs()).clamp_min(1e-5).log10()
-
-    return lambda x, y: sum(
-        (logs(x, *tables) - logs(y, *tables)).abs().mean() for tables in zip(windows, banks, strict=True)
-    )
-
-
 def _losses(scale: int) -> Iterator[Workload]:
     yield _loss("Loss", 16, 8192)
     yield _loss("Loss", 16, 44100) if scale == 1 else _loss("Loss", 64, 132300)
@@ -61,9 +49,15 @@ def _losses(scale: int) -> Iterator[Workload]:
     traits = {"inputs": lambda noise: [noise, 0.1 * torch.randn_like(noise)], "tolerances": (1e-4, 1e-2)}
     traits["stfts"] = 3 * tuple((size, size // 4) for size in sizes)
     yield _named("losses.SumAndDifferenceSTFTLoss", (4 * scale, 2, 65536), options, "A-weighted stereo loss", **traits)
-    traits = {"inputs": lambda noise: [noise, 0.1 * torch.randn_like(noise)], "formula": _dac_by_hand}
+    traits = {
+        "inputs": lambda noise: [noise, 0.1 * torch.randn_like(noise)],
+        "formula": plain.MelLoss(sonograd.presets.dac_mel_loss(44100)).to,
+    }
     traits["stfts"] = 3 * tuple((32 << i, 8 << i) for i in range(7))
     yield _named("presets.dac_mel_loss", (16, 44100), {"sample_rate": 44100}, tolerances=(1e-5, 1e-3), **traits)
+    traits["formula"] = plain.ComplexLoss(sonograd.presets.roformer_stft_loss()).to
+    traits["stfts"] = 2 * ((4096, 147), *4 * [(2048, 147)])
+    yield _named("presets.roformer_stft_loss", (2 * scale, 2, 44100), {}, **traits)
 
 
 def _native(
@@ -172,6 +166,47 @@ def _waveforms(scale: int, device: torch.device) -> Iterator[Workload]:
     yield _named("transforms.Vad", (1, 480000), vad, "Vad, no voice", backward=False)
 
 
+def _activations(scale: int, device: torch.device) -> Iterator[Workload]:
+    def by_bigvgan(n_channels: int, bigvgan: ModuleType) -> Call:
+        snake = import_module(f"{bigvgan.__name__}.activations").SnakeBeta(n_channels, alpha_logscale=True)
+        return import_module(f"{bigvgan.__name__}.alias_free_activation.torch.act").Activation1d(snake).to(device)
+
+    traits = {"inputs": lambda noise: [10 * noise]}
+    for shape in ((4 * scale, 128, 8192), (4 * scale, 768, 128)):
+        options = {"channels": shape[1], "beta": True, "log_scale": True}
+        snake = layers.Snake(**options)
+        peers = {
+            "formula": plain.AntiAliased(layers.AntiAliased(snake)).to,
+            "rivals": {"bigvgan": partial(by_bigvgan, shape[1])},
+        }
+        yield _named("layers.AntiAliased", shape, {"activation": snake}, "Anti-aliased Snake", **peers, **traits)
+        yield _named("layers.Snake", shape, options, formula=plain.Snake(snake).to, **traits)
+
+
+def _metrics(scale: int) -> Iterator[Workload]:
+    def noisy_and_clean(noise: Tensor) -> list[Tensor]:
+        clean = noise * torch.sin(torch.arange(noise.shape[-1]) / 800).abs()
+        return [clean + 0.03 * torch.randn_like(noise), clean]
+
+    def negated(package: str, name: str, make: Callable[..., Call]) -> dict[str, object]:
+        """The peers offer their metrics as losses."""
+
+        def formula(device: torch.device) -> Call:
+            loss = make(getattr(import_module(package), name), device)
+            return lambda x, y: -loss(x, y)
+
+        return {"formula": formula, "formula_name": package, "inputs": noisy_and_clean}
+
+    # torch-stoi has another resampler, and masks silent frames where the standard removes them.
+    peer = negated("torch_stoi", "NegSTOILoss", lambda kind, device: kind(16000).to(device))
+    yield _named("metrics.stoi", (8 * scale, 64000), {"sample_rate": 16000}, tolerances=(1e-2,), **peer)
+    peer = negated("fast_bss_eval", "sdr_loss", lambda loss, device: loss)
+    # It takes PyTorch's batched LU, which hangs on several threads once their number has been set.
+    yield _named("metrics.sdr", (4 * scale, 2, 32000), {}, tolerances=(1e-4, 1e-3), is_serial=True, **peer)
+    peer = negated("fast_bss_eval", "si_sdr_pit_loss", lambda loss, device: lambda x, y: loss(x, y).mean(-1))
+    yield _named("metrics.pit", (16 * scale, 3, 32000), {}, "pit of si_sdr", leading=(sonograd.metrics.si_sdr,), **peer)
+
+
 def _labels() -> Iterator[Workload]:
     def joint(noise: Tensor) -> list[Tensor]:
         batch, n_frames, n_nodes, n_classes = noise.shape
@@ -190,4 +225,5 @@ def _labels() -> Iterator[Workload]:
 def workloads(device: torch.device) -> list[Workload]:
     """The workloads that suit ``device``."""
     scale = 1 if device.type == "cpu" else 8
-    return [*_losses(scale), *_spectral(scale, device), *_waveforms(scale, device), *_labels()]
+    signals = *_losses(scale), *_spectral(scale, device), *_waveforms(scale, device)
+    return [*signals, *_activations(scale, device), *_metrics(scale), *_labels()]

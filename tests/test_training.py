@@ -1,5 +1,7 @@
-"""Training in two processes, and the example."""
+"""Training in two processes, and the examples."""
 
+import csv
+import math
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,7 +13,8 @@ from tests.measures import assert_near, run_python
 from tests.signals import SAMPLE_RATE, speech
 from tests.two_ranks import gradients
 
-EXAMPLE = Path(__file__).parents[1] / "examples" / "train_vocoder.py"
+ROOT = Path(__file__).parents[1]
+TWO_PROCESSES = "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "2"
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
 
 
@@ -30,25 +33,51 @@ def test_two_ranks_get_the_gradients_of_one(tmp_path):
     assert_near(first[1], balanced / 2, 1e-4)
 
 
-@pytest.mark.slow
-def test_the_example_learns_and_resumes_in_two_processes(tmp_path):
+@pytest.fixture
+def history(tmp_path):
+    """Runs an example on two clips, and gives its losses."""
     pytest.importorskip("soundfile")
     pytest.importorskip("tqdm")
     (tmp_path / "clips").mkdir()
     for name, length in (("long.flac", 12000), ("short.wav", 1500)):
         sonograd.save(tmp_path / "clips" / name, speech()[0, :, 2000 : 2000 + length], SAMPLE_RATE)
 
-    def history(out, steps, *launcher):
+    def run(example, out, steps, *launcher):
         options = f"clips --out {out} --steps {steps} --batch-size 4 --seconds 0.2 --workers 1".split()
-        result = run_python(*launcher, EXAMPLE, *options, cwd=tmp_path, **ONE_THREAD)
+        result = run_python(*launcher, ROOT / "examples" / example, *options, cwd=tmp_path, **ONE_THREAD)
         assert result.returncode == 0, result.stderr
         return torch.tensor(torch.load(tmp_path / out / "checkpoint.pt")["history"])
 
-    whole, begun = history("whole", 12), history("parts", 6)
-    resumed = history(
-        "parts", 12, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "2"
-    )
+    return run
+
+
+@pytest.mark.slow
+def test_the_small_vocoder_learns_and_resumes_in_two_processes(history, tmp_path):
+    whole, begun = history("train_vocoder.py", "whole", 12), history("train_vocoder.py", "parts", 6)
+    resumed = history("train_vocoder.py", "parts", 12, *TWO_PROCESSES)
     assert whole[-3:].mean() < 0.8 * whole[:3].mean()
     assert torch.equal(begun, whole[:6])
     assert_near(resumed, whole, 0.02)  # bfloat16 rounds a half batch differently
     assert sonograd.info(tmp_path / "parts" / "estimate.wav").sample_rate == 24000
+
+
+@pytest.mark.slow
+def test_the_gan_vocoder_learns_validates_and_resumes_in_two_processes(history, tmp_path):
+    whole, begun = history("train_gan_vocoder.py", "whole", 16), history("train_gan_vocoder.py", "parts", 3)
+    resumed = history("train_gan_vocoder.py", "parts", 5, *TWO_PROCESSES)
+    assert whole[-3:].mean() < 0.9 * whole[:3].mean()
+    assert torch.equal(begun, whole[:3])
+    assert_near(resumed, whole[:5], 1e-3)
+    rows = list(csv.DictReader((tmp_path / "parts" / "validation.csv").read_text().splitlines()))
+    assert [row["step"] for row in rows] == ["0", "3", "5"]
+    assert all(math.isfinite(float(value)) for row in rows for value in row.values())
+    real, made = (sonograd.info(tmp_path / "parts" / f"clip0-{name}.wav") for name in ("real", "step5"))
+    assert (made.sample_rate, made.num_frames) == (24000, real.num_frames)
+
+
+@pytest.mark.slow
+def test_the_benchmark_of_a_step_compares_equal_models():
+    result = run_python(
+        "-m", "benchmarks.vocoder", "--size", "tiny", "--batch-size", "1", "--samples", "2048", cwd=ROOT
+    )
+    assert result.returncode == 0, result.stdout + result.stderr

@@ -1,0 +1,99 @@
+"""The DSP of a vocoder as people write it in plain PyTorch. Each class takes its tables from the module of ours."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import conv1d, conv_transpose1d, pad
+
+import sonograd
+
+
+def _stft(x: Tensor, window: Tensor, n_fft: int, hop: int, center: bool = True) -> Tensor:
+    return torch.stft(x.flatten(0, -2), n_fft, hop, len(window), window, center=center, return_complex=True)
+
+
+class Snake(nn.Module):
+    """With ``beta`` and ``log_scale``."""
+
+    def __init__(self, ours: sonograd.layers.Snake) -> None:
+        super().__init__()
+        self.alpha, self.beta = (nn.Parameter(each.detach().clone()) for each in (ours.alpha, ours.beta))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + (self.beta.exp() + 1e-9).reciprocal()[:, None] * (self.alpha.exp()[:, None] * x).sin().square()
+
+
+class AntiAliased(nn.Module):
+    """At a ratio of 2, with 12 taps."""
+
+    def __init__(self, ours: sonograd.layers.AntiAliased) -> None:
+        super().__init__()
+        self.act, self.taps = Snake(ours.act), nn.Buffer(ours.upsample.filter.clone())
+
+    def forward(self, x: Tensor) -> Tensor:
+        n_channels = x.shape[1]
+        taps = self.taps.expand(n_channels, 1, 12)
+        doubled = conv_transpose1d(pad(x, (5, 5), "replicate"), 2 * taps, stride=2, groups=n_channels)[..., 15:-15]
+        return conv1d(pad(self.act(doubled), (5, 6), "replicate"), taps, stride=2, groups=n_channels)
+
+
+class Spectrogram(nn.Module):
+    """Magnitudes, with ``padding="same"``."""
+
+    def __init__(self, ours: sonograd.transforms.Spectrogram) -> None:
+        super().__init__()
+        self.n_fft, self.hop, self.window = ours.n_fft, ours.hop_length, nn.Buffer(ours.window.clone())
+
+    def forward(self, x: Tensor) -> Tensor:
+        edge = (self.n_fft - self.hop) // 2
+        return (
+            _stft(pad(x, (edge, edge), "reflect"), self.window, self.n_fft, self.hop, False)
+            .abs()
+            .unflatten(0, x.shape[:-1])
+        )
+
+
+class LogMel(nn.Module):
+    """BigVGAN's features."""
+
+    def __init__(self, sample_rate: int, n_fft: int, hop: int, n_mels: int) -> None:
+        super().__init__()
+        self.magnitudes = Spectrogram(sonograd.transforms.Spectrogram(n_fft, hop_length=hop))
+        bank = sonograd.functional.melscale_fbanks(
+            n_fft // 2 + 1, 0, sample_rate / 2, n_mels, sample_rate, "slaney", "slaney"
+        )
+        self.bank = nn.Buffer(bank.T.contiguous())
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (self.bank @ (self.magnitudes(x).square() + 1e-9).sqrt()).clamp_min(1e-5).log()
+
+
+class MelLoss(nn.Module):
+    """That of DAC and BigVGAN v2."""
+
+    def __init__(self, ours: sonograd.losses.MultiScaleMelLoss) -> None:
+        super().__init__()
+        self.scales = ours.scales
+
+    def forward(self, x: Tensor, y: Tensor) -> Tensor:
+        def logs(signal: Tensor, scale: nn.Module) -> Tensor:
+            return (
+                (scale.fb.T @ _stft(signal, scale.window, scale.n_fft, scale.hop_length).abs()).clamp_min(1e-5).log10()
+            )
+
+        return sum((logs(x, scale) - logs(y, scale)).abs().mean() for scale in self.scales)
+
+
+class ComplexLoss(MelLoss):
+    """RoFormer's."""
+
+    def forward(self, x: Tensor, y: Tensor) -> Tensor:
+        views = [(scale.window, scale.n_fft, scale.hop_length) for scale in self.scales]
+        return sum((_stft(x, *view) - _stft(y, *view)).abs().mean() for view in views)
+
+
+def replace_in(network: nn.Module) -> nn.Module:
+    """Put these classes in the place of ours, throughout ``network``."""
+    twins = {sonograd.layers.AntiAliased: AntiAliased, sonograd.transforms.Spectrogram: Spectrogram}
+    for name, child in network.named_children():
+        setattr(network, name, twins[type(child)](child) if type(child) in twins else replace_in(child))
+    return network
