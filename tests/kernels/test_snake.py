@@ -9,6 +9,7 @@ import sonograd
 from sonograd import functional as F
 from sonograd.layers import AntiAliased, Snake
 from tests.catalog.record import weighting
+from tests.kernels.host import cuda_on_host
 from tests.measures import Recorder, assert_near, error, saved_for_backward
 
 
@@ -44,7 +45,7 @@ def _assert_all_near(got, want, tolerance):
 @pytest.mark.parametrize("options", [(True, True), (False, False)], ids=["beta", "alpha"])
 def test_every_length_around_the_edges_of_a_tile(filters, options, route):
     layer = _layer(filters, *options).to(route)
-    for length in (1, 2, 3, 7, 15, 16, 17, 249, 250, 251, 252, 254, 257, 1024, 1027, 1028, 2052):
+    for length in (1, 2, 3, 7, 15, 16, 17, 247, 248, 249, 250, 251, 252, 254, 257, 1024, 1027, 1028, 2052):
         x = torch.randn(2, 3, length, device=route)
         with Recorder() as recorder:
             got = _step(layer, x)
@@ -54,7 +55,7 @@ def test_every_length_around_the_edges_of_a_tile(filters, options, route):
 
 @pytest.mark.parametrize("filters", [None, (2, 12), (3, 17)], ids=str)
 def test_items_that_end_anywhere(filters, route):
-    layer, lengths = _layer(filters, True, False).to(route), torch.tensor([0, 1, 5, 250, 251, 253, 500, 1025, 1100])
+    layer, lengths = _layer(filters, True, False).to(route), torch.tensor([0, 1, 5, 248, 249, 251, 497, 1025, 1100])
     x = torch.randn(9, 3, 1100).masked_fill(torch.arange(1100) >= lengths[:, None, None], torch.nan).to(route)
     _assert_all_near(_step(layer, x, lengths), _truth(layer, x, lengths), 2e-5)
 
@@ -118,3 +119,12 @@ def test_filters_too_long_for_the_kernel_take_the_reference():
         got = _step(layer, x)
     assert "snake_forward" not in recorder.kernels
     assert_near(got[1], _truth(layer, x)[1], 1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
+def test_the_cuda_source_has_no_race_in_any_kind_of_tile(dtype):
+    layer, x = _layer((2, 12)), torch.randn(3, 3, 900).to(dtype)
+    with sonograd.backend("kernel"), cuda_on_host(watched=True):
+        got = _step(layer, x, [900, 249, 0])
+    _assert_all_near(got, _truth(layer, x, [900, 249, 0]), 20 * torch.finfo(dtype).eps)

@@ -37,7 +37,7 @@ _DTYPES = {
 
 
 def _compile(source, watched, library):
-    command = [*_COMPILE, *_CHECKS, *_SHIM, *(_WATCH if watched else []), "-xc++", "-", "-o", library]
+    command = [*_COMPILE, *_CHECKS, *_SHIM, *(_WATCH if watched else []), "-xc++", "-", "-lgcc", "-o", library]
     return subprocess.run(command, input=source, text=True, capture_output=True, check=False)
 
 

@@ -8,23 +8,37 @@ from torch import Tensor
 
 from sonograd._ops.snake import DIVISOR_OFFSET, LEAST_FREQUENCY, geometry_of
 from sonograd._ops.snake.oversampling import Geometry, geometry
+from sonograd._runtime import sine
 from sonograd._runtime.cuda.launch import launch
 from sonograd._runtime.cuda.source import SAMPLE_TYPES, THREADS_PER_BLOCK, Unit, plain_unit
 from sonograd._runtime.fused import Call
 
-#: The places of a tile and its two margins, which a warp takes in eight rounds.
-_WARP, _SPAN = 32, 256
+#: A warp takes the places of a tile and its margins in two rounds, with a run for each thread.
+_WARP, _RUN, _SPAN = 32, 4, 256
+
+_REALS = {
+    "LEAST_FREQUENCY": [LEAST_FREQUENCY],
+    "DIVISOR_OFFSET": [DIVISOR_OFFSET],
+    "LARGEST_ANGLE": [sine.LARGEST_ANGLE],
+    "PI_PARTS": list(sine.PI_PARTS),
+    "SINE": list(sine.SINE),
+    "COSINE": list(sine.COSINE),
+}
+
+
+def _tile_size(filters: Geometry) -> int:
+    return (_SPAN - 2 * filters.margin) // _RUN * _RUN
 
 
 @cache
 def _unit(dtype: torch.dtype, filters: Geometry) -> Unit:
-    sizes = filters._asdict() | {"warp": _WARP, "tile": _SPAN - 2 * filters.margin}
+    sizes = filters._asdict() | {"warp": _WARP, "run": _RUN, "span": _SPAN, "tile": _tile_size(filters)}
     preamble = [
-        f"constexpr int {', '.join(f'{name.upper()} = {size}' for name, size in sizes.items())};",
-        f"constexpr float LEAST_FREQUENCY = {LEAST_FREQUENCY}f, DIVISOR_OFFSET = {DIVISOR_OFFSET}f;",
+        *(f"constexpr int {name.upper()} = {size};" for name, size in sizes.items()),
+        *(f"#define {name} {', '.join(f'{value}f' for value in values)}" for name, values in _REALS.items()),
         f"using Sample = {SAMPLE_TYPES[dtype]};",
     ]
-    return plain_unit("snake", "\n".join(preamble), "_runtime/cuda/samples.cuh")
+    return plain_unit("snake", "\n".join(preamble), "_runtime/cuda/samples.cuh", "_runtime/cuda/sine.cuh")
 
 
 def units(dtype: torch.dtype, ratio: int, taps: int) -> list[Unit]:
@@ -33,7 +47,7 @@ def units(dtype: torch.dtype, ratio: int, taps: int) -> list[Unit]:
 
 
 def _count_tiles(call: Call) -> int:
-    count: int = -(-call.x.shape[-1] // (_SPAN - 2 * geometry_of(call).margin))
+    count: int = -(-call.x.shape[-1] // _tile_size(geometry_of(call)))
     return count
 
 

@@ -1,11 +1,9 @@
 """Complex numbers, elementary functions, copies and sums, on SIMD vectors."""
 
 import math
-from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.polynomial import Chebyshev, Polynomial
 
 from sonograd._runtime.cpu.compile import inline, routine, summation
 from sonograd._runtime.cpu.simd import (
@@ -24,27 +22,12 @@ from sonograd._runtime.cpu.simd import (
     store,
     store_one,
 )
+from sonograd._runtime.sine import COSINE, LARGEST_ANGLE, PI_PARTS, SINE
 
 #: The real parts and the imaginary parts.
 Complex: TypeAlias = tuple[Lanes, Lanes]
 
 _LN_2 = math.log(2)
-
-#: Pi as a sum. The first two parts have 11 bits, so their products with up to 2**13 half turns are exact.
-_PI_HIGH = round(math.pi * 2**9) / 2**9
-_PI_MIDDLE = round((math.pi - _PI_HIGH) * 2**27) / 2**27
-_PI_LOW = math.pi - _PI_HIGH - _PI_MIDDLE
-_LARGEST_REDUCED = 2**13 * math.pi
-
-
-def _fit_in_squares(function: Callable[[Any], Any], degree: int) -> tuple[float, ...]:
-    """A polynomial in ``r**2`` for an even function that is 1 at zero, up to pi / 2. The highest power comes first."""
-    slope = Chebyshev.interpolate(lambda square: (function(np.sqrt(square)) - 1) / square, degree - 1, [0, 2.48])
-    return *map(float, slope.convert(kind=Polynomial).coef[::-1]), 1.0
-
-
-#: ``sin(r) / r`` and ``cos(r)``, to 3e-8.
-_SINE, _COSINE = _fit_in_squares(lambda r: np.sin(r) / r, 4), _fit_in_squares(np.cos, 5)
 
 
 @inline
@@ -126,10 +109,10 @@ def _polynomial(coefficients: tuple[float, ...], x: Lanes) -> Lanes:
 
 @inline
 def sin_cos_up_to_sign(angle: Lanes) -> tuple[Lanes, Lanes]:
-    """The sine and cosine of an angle of any size, or else minus both. That is enough for their squares and product."""
-    turns, limit = -nearest(angle * splat(1 / math.pi)), splat(_LARGEST_REDUCED)
-    rest = fma(turns, splat(_PI_LOW), fma(turns, splat(_PI_MIDDLE), fma(turns, splat(_PI_HIGH), angle)))
-    sine, cosine = rest * _polynomial(_SINE, rest * rest), _polynomial(_COSINE, rest * rest)
+    """The sine and cosine of an angle of any size, or else minus both; see ``sine.py``."""
+    turns, limit = -nearest(angle * splat(1 / math.pi)), splat(LARGEST_ANGLE)
+    rest = fma(turns, splat(PI_PARTS[2]), fma(turns, splat(PI_PARTS[1]), fma(turns, splat(PI_PARTS[0]), angle)))
+    sine, cosine = rest * _polynomial(SINE, rest * rest), _polynomial(COSINE, rest * rest)
     if any_less(limit, abs(angle)):  # the other lanes keep their values, so that none depends on its neighbours
         far_sine, far_cosine = library_sin_cos(angle)
         sine, cosine = if_less(limit, abs(angle), far_sine, sine), if_less(limit, abs(angle), far_cosine, cosine)
