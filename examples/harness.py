@@ -60,8 +60,11 @@ class Run:
         self.history: list[float] = []
         if self.checkpoint.exists():
             saved = torch.load(self.checkpoint, map_location="cpu")
-            for name, part in parts.items():
-                part.load_state_dict(saved[name])
+            try:
+                for name, part in parts.items():
+                    part.load_state_dict(saved[name])
+            except (KeyError, RuntimeError):
+                raise SystemExit(f"{self.checkpoint} holds another model; use its options, or another --out") from None
             self.history = saved["history"]
 
     def batches(self, crops: Crops) -> Iterator[tuple[Tensor, Tensor]]:

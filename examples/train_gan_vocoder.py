@@ -10,7 +10,9 @@ is the mel loss, since adversarial losses do not fall as the sound improves.
 
 import argparse
 import csv
+import math
 import random
+from itertools import islice
 from pathlib import Path
 
 import harness
@@ -27,22 +29,20 @@ MOST_HELD_OUT, VALIDATION_SECONDS = 8, 4.0
 
 
 def hold_out(paths: list[Path]) -> tuple[list[Path], list[Path]]:
-    """The clips to train on and those to validate on, which are a tenth of all. A single clip must serve as both."""
-    shuffled, count = random.Random(0).sample(paths, len(paths)), min(max(len(paths) // 10, 1), MOST_HELD_OUT)
-    return shuffled[count:] or shuffled, shuffled[:count]
-
-
-def as_batch(waveforms: Tensor, least_seconds: float) -> Tensor:
-    """``(batch, 1, time)``, with silence after clips that are shorter than ``least_seconds``."""
-    n_hops = -(-round(least_seconds * SAMPLE_RATE) // HOP)
-    return nn.functional.pad(waveforms, (0, max(n_hops * HOP - waveforms.shape[1], 0)))[:, None]
+    """The clips to train on, and up to a tenth of them to validate on. A single clip must serve as both."""
+    infos = ((path, sonograd.info(path)) for path in random.Random(0).sample(paths, len(paths)))
+    long_enough = (path for path, info in infos if info.num_frames >= info.sample_rate // 2)
+    held_out = list(islice(long_enough, min(max(len(paths) // 10, 1), MOST_HELD_OUT)))
+    if not held_out:
+        raise SystemExit("no clip lasts half a second, which validation needs")
+    return [path for path in paths if path not in held_out] or paths, held_out
 
 
 @torch.no_grad()
 def validate(generator: nn.Module, trainer: Trainer, clips: tuple[Tensor, Tensor], step: int, out: Path) -> None:
     """Rebuild a padded batch, and write its audio and its mean scores."""
-    real, lengths = as_batch(clips[0], 0.5), clips[1]  # STOI needs 0.41 s
-    made = generator(trainer.features(real[:, 0]))
+    real, lengths = clips[0][:, None], clips[1]
+    made = generator(trainer.features(clips[0]))
     scores = {
         "mel_loss": trainer.mel_loss(made, real, lengths),
         "stoi": metrics.stoi(made, real, SAMPLE_RATE, lengths=lengths),
@@ -70,11 +70,13 @@ def train(options: argparse.Namespace, paths: list[Path], device: torch.device) 
     training, validation = hold_out(paths)
     held_out = harness.Crops(validation, VALIDATION_SECONDS, SAMPLE_RATE, HOP)
     waveforms, lengths = harness.collate([held_out.cut(i, 0.5) for i in range(len(validation))])
-    clips = waveforms.to(device), lengths
+    clips, crop_length = (waveforms.to(device), lengths), HOP * math.ceil(options.seconds * SAMPLE_RATE / HOP)
     if harness.RANK == 0 and not run.history:
         validate(generator, trainer, clips, 0, options.out)
     for waveforms, _ in run.batches(harness.Crops(training, options.seconds, SAMPLE_RATE, HOP)):
-        if run.finish_step(trainer.step(as_batch(waveforms, options.seconds))):
+        # Short clips are filled up with silence, so that every batch is as long as a whole crop.
+        real = nn.functional.pad(waveforms, (0, max(crop_length - waveforms.shape[1], 0)))[:, None]
+        if run.finish_step(trainer.step(real)):
             validate(generator, trainer, clips, len(run.history), options.out)
     if harness.RANK == 0:
         print(run.summary())

@@ -39,7 +39,7 @@ def history(tmp_path):
     pytest.importorskip("soundfile")
     pytest.importorskip("tqdm")
     (tmp_path / "clips").mkdir()
-    for name, length in (("long.flac", 12000), ("short.wav", 1500)):
+    for name, length in (("long.flac", 13000), ("short.wav", 1500)):
         sonograd.save(tmp_path / "clips" / name, speech()[0, :, 2000 : 2000 + length], SAMPLE_RATE)
 
     def run(example, out, steps, *launcher):

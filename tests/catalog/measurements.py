@@ -146,7 +146,7 @@ def _leveling(name, target, refusal, options=None, **traits):
 NOT_DECIBELS = Refusal({"target": -3.0}, ValueError, "not in decibels, must be above 0, but got -3.0")
 
 OPERATIONS += [
-    _leveling("peak", 0.5, NOT_DECIBELS),
-    _leveling("rms", 0.1, NOT_DECIBELS),
+    _leveling("peak", 128.0, NOT_DECIBELS),
+    _leveling("rms", 128.0, NOT_DECIBELS),
     _leveling("loudness", -16.0, NO_RATE, {"sample_rate": 4000}, kernels=["iir"], recurs=True),
 ]

@@ -69,6 +69,7 @@ OPERATIONS = [
         ],
         [
             Refusal(dict.fromkeys(SPEECH, torch.ones(3276)), ValueError, "minimum length in samples is 3277"),
+            Refusal({"extended": [9, 9]}, TypeError, r"extended must be True or False, but got \[9, 9\]"),
             Refusal({"sample_rate": 0}, ValueError, "sample_rate must be above 0, but got 0"),
         ],
         "Zero; zero gradient",
@@ -92,6 +93,8 @@ OPERATIONS = [
                 dict.fromkeys(SOURCES, torch.ones(2, 12)), ValueError, r"\(batch, source, time\), but got \[2, 12\]"
             ),
             Refusal(dict.fromkeys(SOURCES, torch.ones(2, 65, 12)), ValueError, "sources .* must be at most 64"),
+            Refusal({"estimate": torch.ones(2, 1, 12)}, ValueError, r"got \[2, 1, 12\] for the target \[2, 3, 12\]"),
+            Refusal({"sample_rate": 8000}, TypeError, r"si_sdr\(\) got an unexpected keyword argument 'sample_rate'"),
             Refusal({"metric": "si_sdr"}, TypeError, "metric must be a function such as si_sdr, but got str"),
             Refusal({"metric": lambda x, y, lengths: (x - y).sum()}, ValueError, r"for each row, \[2, 3\], but got"),
         ],

@@ -10,6 +10,7 @@ PADDED = CLIPS | lengths(21, 13)
 SMALL = {"sample_rate": 16000, "n_fft": 16, "hop_length": 4, "n_mels": 3}
 SIZES = {"n_fft": 32, "hop_length": 7, "win_length": 25}
 SEVERAL = {"fft_sizes": [32, 15], "hop_sizes": [8, 11], "win_lengths": [32, 12]}
+BANDS = {"subbands": 3, "taps": 8, "cutoff_ratio": 0.2}
 BAD_FRAMES = [
     Refusal({"frame_len": 6, "padding": "same"}, ValueError, "frame_len must be a multiple of 4 .* but got 6"),
     Refusal({"frame_len": 7}, ValueError, "frame_len must be even, but got 7"),
@@ -48,7 +49,10 @@ SCALES = {"n_ffts": [32, 15], "hop_lengths": [8, 11], "win_lengths": [32, 12]}
 OPERATIONS = [
     _new(
         "transforms.PQMF",
-        [Case("analysis", {"x": noise(2, 2, 14)}, {"subbands": 3, "taps": 8, "cutoff_ratio": 0.2})],
+        [
+            Case("analysis", {"x": noise(2, 2, 14)}, BANDS),
+            Case("padded", {"x": noise(2, 1, 14)} | lengths(14, 8), BANDS),
+        ],
         [
             Refusal({"x": torch.ones(14)}, ValueError, r"x must have the shape \(..., channel, time\), but got \[14\]"),
             Refusal({"x": torch.ones(1, 2)}, ValueError, "minimum length in samples is 3, but got 2"),
@@ -63,14 +67,17 @@ OPERATIONS = [
     ),
     _new(
         "transforms.MDCT",
-        [Case("same", CLIPS, {"frame_len": 8})],
+        [Case("same", CLIPS, {"frame_len": 8}), Case("padded", PADDED, {"frame_len": 6, "padding": "center"})],
         [PCM, *BAD_FRAMES, Refusal({"waveform": torch.ones(3)}, ValueError, "minimum length in samples is 4")],
         "Linear",
         streams=True,
     ),
     _new(
         "transforms.InverseMDCT",
-        [Case("center", {"coefficients": noise(2, 3, 4)}, {"frame_len": 6, "padding": "center"})],
+        [
+            Case("center", {"coefficients": noise(2, 3, 4)}, {"frame_len": 6, "padding": "center"}),
+            Case("padded", {"coefficients": noise(2, 4, 4)} | lengths(4, 2), {"frame_len": 8}),
+        ],
         [*BAD_FRAMES, Refusal({"coefficients": torch.ones(4, 3)}, ValueError, r"\(..., 3, time\) for frame_len=6")],
         "Linear",
         keeps_dtype=True,

@@ -169,3 +169,10 @@ def test_a_loss_takes_a_window_function(build):
     x, y = _pair()
     assert build(torch.blackman_window)(x, y) == build("blackman_window")(x, y) != build("hann_window")(x, y)
     assert_near(build(lambda size: torch.hamming_window(size))(x, y), build("hamming_window")(x, y), 1e-6)
+
+
+def test_stable_audios_loss_takes_two_axes_for_a_mono_batch_and_gives_only_its_mean():
+    (x, y), loss = _pair(1), presets.stable_audio_stft_loss(44100)
+    assert loss(x[:, 0], y[:, 0]) == loss(x, y)
+    with pytest.raises(TypeError, match="takes no reduction"):
+        presets.stable_audio_stft_loss(44100, reduction="none")

@@ -55,3 +55,15 @@ def test_a_crop_shorter_than_a_block_gets_the_gain_of_the_whole_clip():
 def test_what_is_below_the_gate_is_silence():
     hiss = 1e-5 * torch.randn(1, 1, RATE)
     assert torch.equal(F.normalize_loudness(hiss, RATE, -16.0), hiss)
+
+
+@pytest.mark.parametrize("level", [5e-4, 3e-3, 1.0])
+@pytest.mark.parametrize("target", [-16.0, -55.0])
+def test_blocks_that_the_gain_carries_across_the_gate(level, target):
+    x = level * torch.randn(1, 1, 6 * RATE) * torch.logspace(0, -1.5, 6 * RATE)
+    assert abs(F.loudness(F.normalize_loudness(x, RATE, target), RATE) - target) < 0.01
+
+
+def test_decibels_in_a_tensor_are_no_amplitude():
+    with pytest.raises(ValueError, match=r"not in decibels, must be above 0, but got -20\.0"):
+        F.normalize_rms(torch.ones(5), torch.tensor(-20.0))

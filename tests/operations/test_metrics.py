@@ -70,6 +70,16 @@ def test_stoi_of_silence_a_perfect_estimate_and_too_little_speech(extended, back
     assert not gradient[2:].any()
 
 
+@pytest.mark.parametrize("extended", [False, True])
+def test_a_gap_of_silence_in_the_estimate_gives_stoi_no_gradient_of_rounding(extended, backend):
+    clean = torch.randn(2 * SAMPLE_RATE).expand(8, -1)
+    since = torch.arange(2 * SAMPLE_RATE) - torch.linspace(2000, 9000, 8)[:, None]
+    gated = (_noisy(clean, 10) * ((since < 0) | (since > 0.6 * SAMPLE_RATE))).requires_grad_()
+    scores = [metrics.stoi(x, clean, SAMPLE_RATE, extended) for x in (gated, gated.double())]
+    assert_near(*scores, 1e-3)
+    assert_near(*(torch.autograd.grad(each.sum(), gated)[0] for each in scores), 0.1)
+
+
 @pytest.mark.parametrize("decibels", [-10, 20, 44, 60])
 def test_sdr_agrees_with_mir_eval(decibels, backend):
     tone = torch.sin(0.1 * torch.arange(SAMPLE_RATE))
@@ -188,6 +198,13 @@ def test_pit_of_many_sources_agrees_with_scipy_in_few_steps(count, has_ties):
     assert len(recorder.names) < 40 * count**2
     assert (order.sort().values == torch.arange(count)).all()
     assert_near(scores, [each[linear_sum_assignment(each, maximize=True)].mean() for each in table.numpy()], 1e-6)
+
+
+def test_pit_is_told_which_way_a_module_points():
+    y, loss = torch.randn(1, 3, 100), sonograd.losses.SISDRLoss(reduction="none")
+    with pytest.raises(TypeError, match="higher_is_better must be given for SISDRLoss"):
+        metrics.pit(loss, y, y)
+    assert metrics.pit(loss, y[:, [1, 2, 0]], y, higher_is_better=False)[1].tolist() == [[2, 0, 1]]
 
 
 def test_pit_keeps_a_nan_to_its_item():

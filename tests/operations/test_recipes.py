@@ -182,6 +182,13 @@ def test_pqmf_keeps_the_originals_cutoff_and_a_given_one():
     assert (transforms.PQMF().cutoff_ratio, transforms.PQMF(16, cutoff_ratio=0.1).cutoff_ratio) == (0.142, 0.1)
 
 
+def test_pqmf_joins_a_padded_batch():
+    pqmf, bands = transforms.PQMF(), torch.randn(2, 8, 30)
+    bands[1, :, 17:] = torch.nan
+    want = torch.nn.functional.pad(pqmf.synthesis(bands[1, :, :17]), (0, 52))
+    assert_near(pqmf.synthesis(bands, [30, 17])[1], want, 1e-6)
+
+
 def test_pqmf_takes_each_channel_alone():
     pqmf, x = transforms.PQMF(), torch.randn(2, 3, 400)
     bands = pqmf.analysis(x)

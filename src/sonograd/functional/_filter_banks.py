@@ -7,10 +7,11 @@ from torch import Tensor
 
 from sonograd._core.checks import check_bins, check_choice, check_floating, check_length, check_tensor, check_waveform
 from sonograd._core.dft import fft
-from sonograd._core.framing import Framing, excerpt, fit_length, least_length, overlap_add, unfold
-from sonograd._core.padded import extend
+from sonograd._core.framing import Framing, count_each_samples, excerpt, fit_length, least_length, overlap_add, unfold
+from sonograd._core.padded import extend, frame_counts, keep
 from sonograd._core.precision import matmul, restore, widen, widest_dtype
 from sonograd._core.tables import table_for
+from sonograd.functional._lengths import item_lengths
 
 
 def band_framing(n_bands: int, size: int) -> Framing:
@@ -18,18 +19,19 @@ def band_framing(n_bands: int, size: int) -> Framing:
     return Framing(size, n_bands, size // 2, size // 2 - (n_bands - 1), "constant", 0)
 
 
-def split_bands(waveform: Tensor, filters: Tensor) -> Tensor:
+def split_bands(waveform: Tensor, filters: Tensor, lengths: Tensor | None) -> Tensor:
     """Correlate each channel of ``(..., channel, time)`` with centred ``filters`` ``(band, tap)``, and decimate."""
     check_waveform("x", waveform)
     check_tensor("x", waveform, 2, "(..., channel, time)")
     filters = table_for("x", waveform, "analysis_filter", filters)
     n_bands, size = int(filters.shape[0]), int(filters.shape[1])
     check_length("x", waveform.shape[-1], n_bands)
-    frames = unfold(extend(widen(waveform), band_framing(n_bands, size), None), size, n_bands)
+    framing, lengths = band_framing(n_bands, size), item_lengths("x", waveform, lengths, 2)
+    frames = keep(unfold(extend(widen(waveform), framing, lengths), size, n_bands), frame_counts(lengths, framing), -2)
     return restore(matmul(frames, filters.T).transpose(-1, -2), waveform).contiguous().flatten(-3, -2)
 
 
-def join_bands(bands: Tensor, filters: Tensor) -> Tensor:
+def join_bands(bands: Tensor, filters: Tensor, lengths: Tensor | None) -> Tensor:
     """Put zeros between the samples of each channel's bands, correlate with ``filters``, and add the bands up."""
     check_waveform("x", bands)
     filters = table_for("x", bands, "synthesis_filter", filters)
@@ -39,9 +41,13 @@ def join_bands(bands: Tensor, filters: Tensor) -> Tensor:
             f"x must have the shape (..., channels * {n_bands}, time) to match subbands, but got {list(bands.shape)}"
         )
     check_length("x", bands.shape[-1], 1)
-    by_channel = widen(bands).reshape(list(bands.shape[:-2]) + [bands.shape[-2] // n_bands, n_bands, bands.shape[-1]])
+    lengths = item_lengths("x", bands, lengths, 2)
+    by_channel = keep(widen(bands), lengths).reshape(
+        list(bands.shape[:-2]) + [bands.shape[-2] // n_bands, n_bands, bands.shape[-1]]
+    )
     summed = overlap_add(matmul(by_channel.transpose(-1, -2), n_bands * filters.flip(1)), n_bands)
-    return restore(excerpt(summed, size // 2, n_bands * bands.shape[-1]), bands)
+    joined = restore(excerpt(summed, size // 2, n_bands * bands.shape[-1]), bands)
+    return joined if lengths is None else keep(joined, n_bands * lengths)
 
 
 def mdct_framing(frame_len: int, padding: str) -> Framing:
@@ -66,23 +72,27 @@ def _twiddles(window: Tensor) -> tuple[Tensor, Tensor]:
     return turns[: 2 * n_bins] * (window * math.sqrt(2 / n_bins)), turns[2 * n_bins :]
 
 
-def mdct(waveform: Tensor, window: Tensor, padding: str) -> Tensor:
+def mdct(waveform: Tensor, window: Tensor, padding: str, lengths: Tensor | None) -> Tensor:
     """Transform ``(..., time)`` into ``(..., bin, frame)``."""
     check_waveform("waveform", waveform)
     size, framing = window.shape[0], mdct_framing(window.shape[0], padding)
     check_length("waveform", waveform.shape[-1], least_length(framing))
     of_samples, of_bins = _twiddles(table_for("waveform", waveform, "window", window))
-    frames = extend(widen(waveform), framing, None).unfold(-1, size, framing.hop)
+    lengths = item_lengths("waveform", waveform, lengths)
+    frames = extend(widen(waveform), framing, lengths).unfold(-1, size, framing.hop)
+    frames = keep(frames, frame_counts(lengths, framing), -2)
     return (fft(frames * of_samples, onesided=False)[..., : size // 2] * of_bins).real.transpose(-1, -2).contiguous()
 
 
-def inverse_mdct(coefficients: Tensor, window: Tensor, padding: str) -> Tensor:
+def inverse_mdct(coefficients: Tensor, window: Tensor, padding: str, lengths: Tensor | None) -> Tensor:
     """The transpose of :func:`mdct`, which is its inverse wherever two frames overlap."""
-    size, edge = window.shape[0], mdct_framing(window.shape[0], padding).left
+    size, framing = window.shape[0], mdct_framing(window.shape[0], padding)
     check_bins("coefficients", coefficients, size // 2, f"for frame_len={size}")
     check_floating("coefficients", coefficients)
     check_length("coefficients", coefficients.shape[-1], 1, "frames")
     of_samples, of_bins = _twiddles(table_for("coefficients", coefficients, "window", window))
-    spectra = fit_length(widen(coefficients).transpose(-1, -2) * of_bins, size)
+    lengths = item_lengths("coefficients", coefficients, lengths, 2)
+    spectra = fit_length(keep(widen(coefficients), lengths).transpose(-1, -2) * of_bins, size)
     summed = overlap_add((fft(spectra, onesided=False) * of_samples).real, size // 2)
-    return restore(summed[..., edge : summed.shape[-1] - edge], coefficients)
+    waveform = restore(summed[..., framing.left : summed.shape[-1] - framing.right], coefficients)
+    return waveform if lengths is None else keep(waveform, count_each_samples(lengths, framing))

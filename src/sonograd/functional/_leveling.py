@@ -16,12 +16,14 @@ from sonograd._core.checks import (
     check_waveform,
 )
 from sonograd._core.framing import pad
+from sonograd._core.modes import can_read
 from sonograd._core.precision import cast, restore, widen
 from sonograd.functional._lengths import item_lengths
 from sonograd.functional._loudness import block_sizes, gated_loudness, weighted_power
 
-#: Gives the amplitude ``(item,)`` of ``(item, channel, time)``, which is zero past its lengths.
-_Meter = Callable[[Tensor, Tensor | None], Tensor]
+#: Gives the amplitude ``(item,)`` of ``(item, channel, time)``, which is zero past its lengths. It is also told those
+#: that are wanted.
+_Meter = Callable[[Tensor, Tensor | None, Tensor], Tensor]
 
 
 def _leveled(waveform: Tensor, measure: _Meter, amplitude: float | Tensor, lengths: Tensor | None) -> Tensor:
@@ -38,26 +40,30 @@ def _leveled(waveform: Tensor, measure: _Meter, amplitude: float | Tensor, lengt
             )
         amplitude = cast(amplitude.squeeze(), items.dtype)
 
-    level = measure(items, lengths)
+    wanted = items.new_ones(n_items) * amplitude
+    level = measure(items, lengths, wanted.detach())
     is_silent = level < safe.floor()
     # The gradient of amplitude / level would overflow for a quiet item, and that of items / level does not.
-    divisor, gain = level.masked_fill(is_silent, 1.0), (torch.ones_like(level) * amplitude).masked_fill(is_silent, 1.0)
+    divisor, gain = level.masked_fill(is_silent, 1.0), wanted.masked_fill(is_silent, 1.0)
     return restore((items / divisor[:, None, None] * gain[:, None, None]).view(waveform.shape), waveform)
 
 
 def _check_amplitude(target: float | Tensor) -> None:
-    if isinstance(target, Tensor):
-        check_floating("target", target)
-    else:
-        check_positive("target, which is an amplitude and not in decibels,", target)
+    name = "target, which is an amplitude and not in decibels,"
+    if not isinstance(target, Tensor):
+        check_positive(name, target)
+        return
+    check_floating("target", target)
+    if target.is_cpu and can_read(target) and (target < 0).any():
+        raise ValueError(f"{name} must be above 0, but got {float(target.detach().min())}")
 
 
-def _peak(items: Tensor, lengths: Tensor | None) -> Tensor:
+def _peak(items: Tensor, *_: Tensor | None) -> Tensor:
     return items.abs().amax((1, 2))
 
 
-def _rms(items: Tensor, lengths: Tensor | None) -> Tensor:
-    peak = _peak(items.detach(), lengths).clamp_min(safe.floor())  # relative to it, no square that matters underflows
+def _rms(items: Tensor, lengths: Tensor | None, wanted: Tensor) -> Tensor:
+    peak = _peak(items.detach()).clamp_min(safe.floor())  # relative to it, no square that matters underflows
     return peak * safe.power(padded.mean((items / peak[:, None, None]).square(), lengths).mean((1, 2)), 0.5)
 
 
@@ -119,6 +125,7 @@ def normalize_loudness(
         waveform: Samples, ``(batch, channel, time)`` or ``(batch, time)``, or one clip ``(time,)``.
         sample_rate: Samples per second.
         target: The loudness in LUFS, such as DAC's -16. A tensor may have one for each item, and gets a gradient.
+            Below about -55, the gate lets a target be met only roughly.
         lengths: The samples of each item of a padded batch. It gives what it would alone, and then zeros.
 
     Returns:
@@ -136,7 +143,8 @@ def normalize_loudness(
     else:
         check_finite("target", target, "decibels")
 
-    def measure(items: Tensor, lengths: Tensor | None) -> Tensor:
+    def measure(items: Tensor, lengths: Tensor | None, amplitudes: Tensor) -> Tensor:
+        wanted = 20 * amplitudes.log10()
         ends = torch.full([len(items)], items.shape[-1], device=items.device) if lengths is None else lengths
         sums = (
             pad(padded.keep(weighted_power(items, sample_rate), lengths), 0, block, "constant")
@@ -144,7 +152,13 @@ def normalize_loudness(
             .sum(-1)
         )
         sums = padded.keep(sums, (ends - block).clamp_min(0) // hop + 1)
-        decibels = gated_loudness(sums / ends.clamp(1, block)[:, None])
-        return (10 ** (decibels / 20)).masked_fill(decibels <= -70, 0.0)
+        powers = sums / ends.clamp(1, block)[:, None]
+        decibels = gated_loudness(powers)
+        is_silent = decibels <= -70
+        for _ in range(2):  # the gain carries blocks across the meter's absolute gate, which changes the reading
+            shift = (wanted - decibels).detach().clamp(-100, 100)
+            reading = gated_loudness(powers * 10 ** (shift[:, None] / 10))
+            decibels = torch.where(reading > -70, reading - shift, decibels)
+        return (10 ** (decibels / 20)).masked_fill(is_silent, 0.0)
 
     return _leveled(waveform, measure, 10 ** (target / 20), lengths)

@@ -11,6 +11,8 @@ from sonograd._ops import snake as operation
 from sonograd._ops.snake import oversampling
 from sonograd.functional._lengths import item_lengths
 
+count_reach = oversampling.count_reach
+
 
 def _check_input(x: Tensor, lengths: Tensor | None) -> Tensor | None:
     check_tensor("x", x, 2, "(batch, channel, time)")

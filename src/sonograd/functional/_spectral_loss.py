@@ -132,8 +132,7 @@ def total(
     return stft_loss(signals.estimate, signals.target, signals.lengths, resolutions, pooling)
 
 
-def count_group(signals: Signals, objective: Objective) -> int:
-    """The rows that share one spectral convergence."""
+def _group(signals: Signals, objective: Objective) -> int:
     return max(group_shape(signals.leading, objective.per_item or signals.lengths is not None)[1], 1)
 
 
@@ -164,7 +163,7 @@ def _count_levels(signals: Signals, resolution: Resolution) -> Tensor | int:
 
 def _maps(signals: Signals, resolution: Resolution, objective: Objective) -> Terms:
     """The distances ``(1, row, bin, frame)``, and the other terms in shapes that broadcast to that."""
-    group = count_group(signals, objective)
+    group = _group(signals, objective)
     x, y = (each.mT for each in levels(signals.estimate, signals.target, signals.lengths, resolution))
     terms = _of_rows(signals, [resolution], objective, group)
     for name, term in terms.items():
@@ -186,7 +185,7 @@ def find_terms(signals: Signals, resolutions: list[Resolution], objective: Objec
     Under ``"none"`` they are those of each row alone, except that spectral convergence is its item's if the objective
     is ``per_item``; or for a single resolution they can be had ``as_map``.
     """
-    group = count_group(signals, objective)
+    group = _group(signals, objective)
     if objective.reduction == "none" and as_map:
         return _maps(signals, resolutions[0], objective)
     if objective.reduction == "none":
@@ -213,7 +212,13 @@ def mean_loss(
     if objective.reduction == "mean" and not wants_terms and are_numbers(objective.weights) and not w_phs:
         count = len(resolutions)
         resolutions = [weighted(each, w_log / count, w_lin / count) for each in resolutions]
-        return total(signals, resolutions, w_sc / count, objective.sc_floor, count_group(signals, objective)), {}
+        return total(signals, resolutions, w_sc / count, objective.sc_floor, _group(signals, objective)), {}
     terms = find_terms(signals, resolutions, objective, as_map)
     first, *rest = (objective.weights[TERMS.index(name)] * term for name, term in terms.items())
     return sum(rest, first).mean(0), terms
+
+
+def relative_loss(signals: Signals, resolutions: list[Resolution], objective: Objective) -> Tensor:
+    """The sum over the resolutions of the *square* of spectral convergence, and the distance of the logarithms."""
+    terms = row_terms(signals, resolutions, 1.0, objective.sc_floor, _group(signals, objective))
+    return mean((terms[..., 0].square() + terms[..., 1]).sum(0), 0)

@@ -7,7 +7,7 @@ from sonograd._core.checks import check_integer, check_tensor
 from sonograd._core.modes import is_plain
 from sonograd._design.fir import design_anti_aliasing
 from sonograd.functional._lengths import item_lengths
-from sonograd.functional._snake import downsample, fused_snake, upsample
+from sonograd.functional._snake import count_reach, downsample, fused_snake, upsample
 from sonograd.layers._snake import Snake
 from sonograd.streaming._plan import check_plain, plan
 from sonograd.streaming._rules import Rule, frames, pointwise, refuse
@@ -95,7 +95,6 @@ class AntiAliased(nn.Module):
         check_plain(self.downsample, _Downsample)
         if any(rule not in (pointwise(), pointwise(-1)) for _, rule in plan(self.act)):
             refuse(self, "its activation does not treat each step alone", "keep the other layers outside it")
-        ratio, up, down = self.upsample.ratio, self.upsample.filter.numel(), self.downsample.lowpass.filter.numel()
-        lead = (up - ratio) // 2
-        before, after = ((down - 1) // 2 + up - 1 - lead) // ratio, (down // 2 + lead) // ratio
+        sizes = self.upsample.filter.numel(), self.downsample.lowpass.filter.numel()
+        before, after = count_reach(self.upsample.ratio, *sizes)
         return frames(before + 1 + after, left=before)

@@ -102,7 +102,8 @@ def mel_cepstral_distance(
         n_mels: The number of bands.
         n_fft: Samples in a frame.
         hop_length: Samples from one frame to the next; by default a quarter of the frame.
-        floor: The least power of a band, below which it gets no gradient. It decides the distance from silence.
+        floor: The least power of a band, below which it gets no gradient. A silent frame so has a flat spectrum, and
+            is close to white noise.
         lengths: The samples of each item of a padded batch.
 
     Returns:

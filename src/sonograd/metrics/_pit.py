@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from sonograd._core import padded
 from sonograd._core.checks import check_integer
@@ -83,8 +83,8 @@ def pit(
         metric: A function of ``(estimate, target)`` that gives one score for each row.
         estimate: Samples, ``(batch, source, time)``. Axes between the source and time, such as channels, are averaged.
         target: The clean sources, in the same shape.
-        higher_is_better: By default it is true, except for the two distances of this package. Pass ``False`` for a
-            distance or a loss of your own.
+        higher_is_better: By default it is true, unless ``metric`` is one of the two distances of this package. Pass
+            ``False`` for any other distance or loss. A module has no default, since most modules are losses.
         lengths: The samples of each item of a padded batch. The metric gets them by this name.
         **options: Further arguments of the metric, such as ``sample_rate``.
 
@@ -102,13 +102,22 @@ def pit(
     if isinstance(metric, partial) and not metric.args:
         options, metric = metric.keywords | options, metric.func
     if higher_is_better is None:
+        if isinstance(metric, nn.Module):
+            raise TypeError(f"higher_is_better must be given for {type(metric).__name__}; for a loss it is False")
         higher_is_better = metric is not log_spectral_distance and metric is not mel_cepstral_distance
     signals = waveforms("estimate", estimate, "target", target, lengths)
-    if len(signals.leading) < 2:
-        raise ValueError(f"estimate must have the shape (batch, source, time), but got {list(estimate.shape)}")
+    if estimate.dim() < 3 or estimate.shape[:2] != signals.leading[:2]:
+        raise ValueError(
+            f"estimate must have the shape (batch, source, time), but got {list(estimate.shape)} "
+            f"for the target {list(target.shape)}"
+        )
     count = check_integer("the sources of (batch, source, time)", constant(signals.leading[1]), 1, "sources")
 
-    if len(signals.leading) == 2 and (metric is si_sdr or metric is snr):
+    if (
+        len(signals.leading) == 2
+        and (metric is si_sdr or metric is snr)
+        and all(name == "zero_mean" for name in options)
+    ):
         scores = pair_scores(split_scaled if metric is si_sdr else split_unscaled, signals, count, **options)
         order = _best_order(scores, higher_is_better)
         is_chosen = torch.arange(count, device=order.device)[:, None] == order[:, None]

@@ -6,6 +6,7 @@ depend on their details: the last whole frame is left out, and frames are window
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -76,7 +77,9 @@ def stoi(
     0.4.1, which takes the target first.
 
     A perfect estimate scores 1. A row scores 0 and gets no gradient if either signal is silent, or if the target has
-    less than 0.4 s of speech. The choice of frames has no gradient.
+    less than 0.4 s of speech. The choice of frames has no gradient. Where the estimate has a gap of digital silence,
+    pystoi's ESTOI correlates random noise and varies from call to call; here such a stretch counts as uncorrelated.
+    ESTOI is very steep at the edges of such a gap, so clip the gradient if you train a gated model on it.
 
     Args:
         estimate: Samples, ``(..., time)``, for at least 0.41 s.
@@ -94,6 +97,8 @@ def stoi(
         >>> stoi(torch.stack([target, 0 * target]), target, 16000).round(decimals=4)
         tensor([1., 0.])
     """
+    if not isinstance(extended, (int, np.bool_)):
+        raise TypeError(f"extended must be True or False, but got {extended!r}; pass lengths by keyword")
     n_in, n_out = reduce_rates(whole_rate("sample_rate", sample_rate), _RATE)
     least = (SEGMENT + 2) * _HOP * n_in // n_out + 1
     signals = waveforms("estimate", estimate, "target", target, lengths)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from sonograd._core.checks import check_integer, check_waveform
 from sonograd.functional._pairs import waveforms
-from sonograd.functional._spectral_loss import count_group, mean, row_terms
+from sonograd.functional._spectral_loss import relative_loss
 from sonograd.losses import (
     ComplexSTFTLoss,
     MultiResolutionSTFTLoss,
@@ -66,17 +66,14 @@ class _StableAudioLoss(nn.Module):
         )
 
     def forward(self, input: Tensor, target: Tensor, lengths: Tensor | None = None) -> Tensor:
-        """Compare an estimate with a target, ``(..., channel, time)``, of one or two channels."""
+        """Compare an estimate with a target, ``(batch, channel, time)``, of one or two channels."""
         x, y, ends, leading = waveforms("input", input, "target", target, lengths)
-        if leading[-1:] not in ((), (1,), (2,)):
-            raise ValueError(
-                f"input must be mono or stereo, (..., channel, time), but got the shape {list(input.shape)}"
-            )
+        n_channels = leading[-1] if len(leading) > 1 else 1
+        if n_channels not in (1, 2):
+            raise ValueError(f"input must be mono or stereo, (batch, channel, time), but got {list(input.shape)}")
         # Each row is an item to these losses, and the estimate goes second.
         loss: Tensor = self.lrstft(y, x, ends)
-        if leading[-1:] == (2,):
-            if lengths is not None and len(leading) == 1:
-                raise ValueError(f"with lengths, input must have a batch axis in front, but got {list(input.shape)}")
+        if n_channels == 2:
             x, y = (each.reshape(len(each) // 2, 2, each.shape[1]) for each in (x, y))
             loss = loss + self.sdstft(y, x, None if ends is None else ends[::2])
         return loss
@@ -87,10 +84,10 @@ def stable_audio_stft_loss(
 ) -> nn.Module:
     """The reconstruction loss of Stable Audio's autoencoder (Stability-AI/stable-audio-tools 50049e3).
 
-    It is an A-weighted :class:`sonograd.losses.MultiResolutionSTFTLoss`, which gets the ``options``, with hops of a
-    quarter frame. Stereo input ``(..., 2, time)`` gives the mean of that loss on the sum and the difference of the
-    channels, plus its mean on left and right. Mono input ``(..., 1, time)`` gives it once. The two parts are ``sdstft``
-    and ``lrstft``, as in the original.
+    It is an A-weighted :class:`sonograd.losses.MultiResolutionSTFTLoss` with hops of a quarter frame, which gets the
+    ``options``, except for ``reduction``, ``output`` and ``per_item``. Stereo input ``(batch, 2, time)`` gives the mean
+    of that loss on the sum and the difference of the channels, plus its mean on left and right. Mono input, ``(batch,
+    1, time)`` or ``(batch, time)``, gives it once. As in the original, the parts are ``sdstft`` and ``lrstft``.
 
     Spectral convergence is that of each channel alone. Because the original passes the target first, its divisor is the
     norm of the *estimate*, and so it is here. It is thus very large for a silent estimate unless you pass ``sc_floor``.
@@ -100,6 +97,8 @@ def stable_audio_stft_loss(
         >>> stable_audio_stft_loss(44100, eps=0.0)(2 * target, target).round(decimals=3)  # 2 (1/2 + ln 2)
         tensor(2.3860)
     """
+    for name in options.keys() & {"reduction", "output", "per_item"}:
+        raise TypeError(f"stable_audio_stft_loss takes no {name}, since it always gives one mean over the channels")
     options = {"sample_rate": sample_rate, "perceptual_weighting": True, "per_item": True} | options
     return _StableAudioLoss(_quarter_hops(fft_sizes), options)
 
@@ -108,9 +107,8 @@ class _RaveLoss(MultiResolutionSTFTLoss):
     def forward(self, x: Tensor, y: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Compare an estimate ``x`` with a target ``y``, ``(..., time)``. ``lengths`` imply ``per_item``."""
         signals, losses = waveforms("x", x, "y", y, lengths), cast(list[STFTLoss], self.stft_losses)
-        resolutions, objective = [loss._resolution(signals.trained()) for loss in losses], losses[0]._objective()
-        terms = row_terms(signals, resolutions, 1.0, objective.sc_floor, count_group(signals, objective))
-        return mean((terms[..., 0].square() + terms[..., 1]).sum(0), 0)
+        resolutions = [loss._resolution(signals.trained()) for loss in losses]
+        return relative_loss(signals, resolutions, losses[0]._objective())
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
         for i in range(len(self.stft_losses)):
@@ -136,7 +134,8 @@ def rave_stft_loss(
         fft_sizes: Samples in a frame, for each resolution.
         log_eps: See above.
         per_item: Take the means over each item alone. By default they pool the batch, as in the original.
-        sc_floor: The least root mean square of ``Y``. Without it, the loss against silence is finite but huge.
+        sc_floor: The least root mean square of ``Y``. Without it, a silent target gives a loss and gradients that
+            are finite, but so large that their norm overflows.
 
     Example:
         >>> target = torch.randn(2, 1, 8000)

@@ -9,9 +9,11 @@ from torch import Tensor
 
 from sonograd._core.buffers import TableModule
 from sonograd._core.checks import check_integer, check_non_negative, check_positive, check_range
+from sonograd._core.framing import count_each_frames, count_each_samples
 from sonograd._core.limits import check_limit
 from sonograd._design.fir import choose_pqmf_cutoff, design_pqmf, pqmf_error
 from sonograd.functional._filter_banks import band_framing, inverse_mdct, join_bands, mdct, mdct_framing, split_bands
+from sonograd.functional._lengths import as_lengths
 from sonograd.streaming._reach import of_frames, of_overlap_add
 from sonograd.streaming._rules import Overlapping, Rule
 
@@ -33,7 +35,8 @@ class PQMF(TableModule):
     """Split a signal into bands at a lower rate and join them again, in Parallel WaveGAN's design (8674037).
 
     A round trip has no delay. With four bands its error is some 60 dB down, except at the very ends, and other numbers
-    of bands reach that with about 16 taps for each. Coqui's class of this name is a different filter bank.
+    of bands reach that with about 16 taps for each. Coqui's class of this name is a different filter bank. Both
+    directions take the ``lengths`` of a padded batch, in steps of their own input.
 
     Args:
         subbands: The number of bands.
@@ -71,18 +74,23 @@ class PQMF(TableModule):
         self._register_table("analysis_filter", analysis[:, None])
         self._register_table("synthesis_filter", synthesis[None])
 
-    def analysis(self, x: Tensor) -> Tensor:
+    def analysis(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Split ``(..., channels, time)`` into ``(..., channels * subbands, time // subbands)``, channel by channel."""
-        return split_bands(x, self.analysis_filter[:, 0])
+        return split_bands(x, self.analysis_filter[:, 0], lengths)
 
     @torch.jit.export
-    def synthesis(self, x: Tensor) -> Tensor:
+    def synthesis(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Join ``(..., channels * subbands, time)`` into ``(..., channels, time * subbands)``."""
-        return join_bands(x, self.synthesis_filter[0])
+        return join_bands(x, self.synthesis_filter[0], lengths)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
         """The same as ``analysis``."""
-        return self.analysis(x)
+        return self.analysis(x, lengths)
+
+    @torch.jit.export
+    def output_lengths(self, lengths: Tensor) -> Tensor:
+        """The steps of the bands, for clips that have these numbers of samples."""
+        return as_lengths(lengths) // self.subbands
 
     def streaming_rule(self) -> Rule:
         """That of ``analysis``."""
@@ -128,9 +136,14 @@ class MDCT(_Lapped):
         torch.Size([2, 256, 10])
     """
 
-    def forward(self, waveform: Tensor) -> Tensor:
-        """Transform ``(..., time)`` into ``(..., bin, frame)``."""
-        return mdct(waveform, self.window, self.padding)
+    @torch.jit.export
+    def output_lengths(self, lengths: Tensor) -> Tensor:
+        """The frames of clips that have these numbers of samples."""
+        return count_each_frames(as_lengths(lengths), mdct_framing(self.frame_len, self.padding))
+
+    def forward(self, waveform: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """Transform ``(..., time)`` into ``(..., bin, frame)``, for a padded batch up to each item's ``lengths``."""
+        return mdct(waveform, self.window, self.padding, lengths)
 
     def streaming_rule(self) -> Rule:
         """A frame waits for its last sample."""
@@ -146,9 +159,14 @@ class InverseMDCT(_Lapped):
         True
     """
 
-    def forward(self, coefficients: Tensor) -> Tensor:
-        """Transform ``(..., bin, frame)`` into ``(..., time)``."""
-        return inverse_mdct(coefficients, self.window, self.padding)
+    @torch.jit.export
+    def output_lengths(self, lengths: Tensor) -> Tensor:
+        """The samples that these numbers of frames give."""
+        return count_each_samples(as_lengths(lengths), mdct_framing(self.frame_len, self.padding))
+
+    def forward(self, coefficients: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """Transform ``(..., bin, frame)`` into ``(..., time)``. ``lengths`` are the frames of each padded item."""
+        return inverse_mdct(coefficients, self.window, self.padding, lengths)
 
     def streaming_rule(self) -> Rule:
         """A sample waits for the last frame that covers it."""

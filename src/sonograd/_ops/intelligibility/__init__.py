@@ -21,6 +21,10 @@ CLIP = 1 + 10 ** (15 / 20)
 #: Less than this is silence. The slope of a reciprocal root is 1e33 here.
 LEAST_ENERGY = 1e-22
 
+#: A line that keeps less than this part of its energy without its mean is constant but for rounding, and is normalised
+#: to zero. That happens at the edge of digital silence, where a segment with a single frame is the same in every band.
+ROUNDING = 1e-12
+
 
 def root(energy: Tensor, exponent: float = 0.5) -> Tensor:
     """The root of an energy, or with -0.5 its reciprocal. For silence both are zero."""
@@ -32,8 +36,10 @@ def _energy(x: Tensor, dim: int) -> Tensor:
 
 
 def _normalised(x: Tensor, dim: int) -> Tensor:
-    x = x - x.mean(dim, keepdim=True)
-    return x * root(_energy(x, dim), -0.5)
+    mean = x.mean(dim, keepdim=True)
+    centred = x - mean
+    energy = _energy(centred, dim)
+    return centred * root(energy.masked_fill(energy < ROUNDING * x.shape[dim] * mean.square(), 0.0), -0.5)
 
 
 @fused(

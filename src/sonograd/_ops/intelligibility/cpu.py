@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from torch import Tensor
 
 from sonograd._core.framing import pad
-from sonograd._ops.intelligibility import CLIP, LEAST_ENERGY, SEGMENT
+from sonograd._ops.intelligibility import CLIP, LEAST_ENERGY, ROUNDING, SEGMENT
 from sonograd._runtime.cpu.compile import FloatRows, Floats, Kernel, Span, inline, routine, rows
 from sonograd._runtime.cpu.frames import allocate
 from sonograd._runtime.cpu.simd import LANES, Lanes, fma, if_less, load, splat, sqrt, store
@@ -61,7 +61,8 @@ def _normalise(units: Floats, values: Floats, line: _Line) -> Lanes:
     mean = _mean(values, line)
     for n in range(*line):
         store(units, n, load(values, n) - mean)
-    scale = _reciprocal_root(_inner(units, units, line))
+    energy, least = _inner(units, units, line), splat(ROUNDING * len(range(*line))) * mean * mean
+    scale = if_less(energy, least, splat(0.0), _reciprocal_root(energy))
     for n in range(*line):
         store(units, n, load(units, n) * scale)
     return scale

@@ -2,8 +2,8 @@
 
 With the Toeplitz matrix ``R`` of the target's autocorrelation and the cross-correlation ``b``, the best filter is
 ``h = R^-1 b``, and the energy of ``s = h * y`` is ``b . h``. That is the largest value of ``2 x . s - s . s`` over all
-filters, so its gradient is the one of that formula with ``h`` held fixed. The filter is thus the trail. The kernel
-finds it by Levinson's recursion, in quadratic time.
+filters, so its gradient is the one of that formula with ``h`` held fixed. So the backward pass needs only the inputs
+and that filter. The kernel finds it by Levinson's recursion, in quadratic time.
 """
 
 import torch

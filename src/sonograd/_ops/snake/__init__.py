@@ -54,7 +54,7 @@ def _activate(x: Tensor, alpha: Tensor, beta: Tensor | None) -> Tensor:
 
 
 def geometry_of(call: Call) -> Geometry:
-    """That of the call's filters."""
+    """Where the taps of the call's filters fall. The plain activation has one."""
     return geometry(call.ratio, 1 if call.up is None else call.up.shape[0])
 
 

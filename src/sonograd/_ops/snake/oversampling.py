@@ -30,8 +30,15 @@ class Geometry(NamedTuple):
 
 
 def geometry(ratio: int, taps: int) -> Geometry:
-    """That of filters with at least as many ``taps`` as the ``ratio``."""
+    """The geometry of two filters that each have ``taps``, which are at least as many as the ``ratio``."""
     return Geometry(ratio, taps, (taps - ratio) // 2, (taps - 1) // 2, (taps // 2 + ratio - 1) // ratio)
+
+
+def count_reach(ratio: int, up_taps: int, down_taps: int) -> tuple[int, int]:
+    """How many inputs before an output, and after it, the two filters reach together."""
+    up, down = geometry(ratio, up_taps), geometry(ratio, down_taps)
+    before, after = down.down_lead + up.taps - 1 - up.up_lead, down.taps - 1 - down.down_lead + up.up_lead
+    return before // ratio, after // ratio
 
 
 def _as_convolution(x: Tensor, kernel: Tensor, n_in: int) -> Tensor:
