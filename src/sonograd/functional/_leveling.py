@@ -153,9 +153,11 @@ def normalize_loudness(
         )
         sums = padded.keep(sums, (ends - block).clamp_min(0) // hop + 1)
         powers = sums / ends.clamp(1, block)[:, None]
-        decibels = gated_loudness(powers)
-        is_silent = decibels <= -70
-        for _ in range(2):  # the gain carries blocks across the meter's absolute gate, which changes the reading
+        is_silent = gated_loudness(powers) <= -70
+        # A gain carries blocks across the meter's absolute gate. So the item is read far above that, and then at about
+        # the level that it will have.
+        decibels = gated_loudness(powers * 1e6) - 60
+        for _ in range(2):
             shift = (wanted - decibels).detach().clamp(-100, 100)
             reading = gated_loudness(powers * 10 ** (shift[:, None] / 10))
             decibels = torch.where(reading > -70, reading - shift, decibels)

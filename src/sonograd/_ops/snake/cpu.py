@@ -72,12 +72,9 @@ def _weigh(
 ) -> None:
     """Set ``sums[n]`` to the sum of ``taps[first + i * ratio] * line[start + n + i * step]``, or add that to it."""
     while first + 5 * ratio < len(taps):  # six at a time stay in registers
-        h0, h1, h2 = load_one(taps, first), load_one(taps, first + ratio), load_one(taps, first + 2 * ratio)
-        h3, h4, h5 = (
-            load_one(taps, first + 3 * ratio),
-            load_one(taps, first + 4 * ratio),
-            load_one(taps, first + 5 * ratio),
-        )
+        own = taps[first:]
+        h0, h1, h2 = load_one(own, 0), load_one(own, ratio), load_one(own, 2 * ratio)
+        h3, h4, h5 = load_one(own, 3 * ratio), load_one(own, 4 * ratio), load_one(own, 5 * ratio)
         for n in range(0, count, LANES):
             at, total = start + n, load(sums, n) if adds else splat(0.0)
             total = fma(h2, load(line, at + 2 * step), fma(h1, load(line, at + step), fma(h0, load(line, at), total)))
