@@ -7,6 +7,7 @@ import torch
 
 import sonograd
 from sonograd import functional as F
+from sonograd._runtime import sine
 from sonograd.layers import AntiAliased, Snake
 from tests.catalog.record import weighting
 from tests.kernels.host import cuda_on_host
@@ -128,3 +129,9 @@ def test_the_cuda_source_has_no_race_in_any_kind_of_tile(dtype):
     with sonograd.backend("kernel"), cuda_on_host(watched=True):
         got = _step(layer, x, [900, 249, 0])
     _assert_all_near(got, _truth(layer, x, [900, 249, 0]), 20 * torch.finfo(dtype).eps)
+
+
+def test_the_large_parts_of_pi_have_exact_multiples_even_without_a_fused_product():
+    turns = torch.arange(round(sine.LARGEST_ANGLE / torch.pi) + 1.0)
+    for part in sine.PI_PARTS[:2]:
+        assert torch.equal((turns * part).double(), turns.double() * part)

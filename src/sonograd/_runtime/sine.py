@@ -13,7 +13,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 
 #: Pi as a sum. The first two parts have 11 bits, so their products with up to 2**13 half turns are exact.
 _HIGH = round(math.pi * 2**9) / 2**9
-_MIDDLE = round((math.pi - _HIGH) * 2**27) / 2**27
+_MIDDLE = round((math.pi - _HIGH) * 2**21) / 2**21
 PI_PARTS = _HIGH, _MIDDLE, math.pi - _HIGH - _MIDDLE
 LARGEST_ANGLE = 2**13 * math.pi
 
