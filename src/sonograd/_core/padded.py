@@ -62,6 +62,11 @@ def frame_counts(lengths: Tensor | None, how: Framing) -> Tensor | None:
     return None if lengths is None else count_each_frames(lengths, how)
 
 
+def resampled_lengths(lengths: Tensor, n_in: int, n_out: int) -> Tensor:
+    """``ceil(lengths * n_out / n_in)`` of int64 values."""
+    return (lengths * n_out + n_in - 1) // n_in
+
+
 def take(x: Tensor, dim: int, index: Tensor) -> Tensor:
     """``framing.take`` along an axis that counts from the end, where ``index`` may have a row for each item."""
     if index.dim() == 1:

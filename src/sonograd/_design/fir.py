@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from sonograd._core.limits import check_limit
+from sonograd._design.windows import kaiser_beta
 
 
 def _times(taps: int) -> Tensor:
@@ -84,9 +85,7 @@ def design_anti_aliasing(ratio: int, taps: int) -> Tensor:
 
     Its window follows from Kaiser's formulas for a transition of ``1.2 / ratio`` cycles a sample, as in BigVGAN.
     """
-    attenuation = 2.285 * (taps // 2 - 1) * math.tau * 1.2 / ratio + 7.95
-    excess = max(attenuation - 21, 0)
-    beta = 0.1102 * (attenuation - 8.7) if attenuation > 50 else 0.5842 * excess**0.4 + 0.07886 * excess
+    beta = kaiser_beta(2.285 * (taps // 2 - 1) * math.tau * 1.2 / ratio + 7.95)
     check_limit("the beta of the window for these taps and this ratio", beta, "beta")
     lowpass = _prototype(taps - 1, 1 / ratio, beta)
     return lowpass / lowpass.sum()

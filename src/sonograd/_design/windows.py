@@ -1,6 +1,7 @@
 """Windows, from the functions that users name or pass."""
 
 import inspect
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
@@ -42,6 +43,12 @@ def design_chosen_window(window: WindowChoice, win_length: int) -> Tensor:
     """The window that a function gives, or ``torch.<window>``."""
     check_window_choice(window)
     return design_window(getattr(torch, window) if isinstance(window, str) else window, win_length, None)
+
+
+def kaiser_beta(attenuation: float) -> float:
+    """The shape of the Kaiser window for a filter whose stop band is ``attenuation`` decibels down."""
+    excess = max(attenuation - 21, 0)
+    return 0.1102 * (attenuation - 8.7) if attenuation > 50 else 0.5842 * math.pow(excess, 0.4) + 0.07886 * excess
 
 
 def _takes_dtype(function: Callable[..., Tensor]) -> bool:

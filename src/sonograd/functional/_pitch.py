@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from sonograd._core import padded
 from sonograd._core.checks import (
     check_finite,
     check_framing,
@@ -18,7 +19,7 @@ from sonograd._core.framing import fit_length
 from sonograd._core.graphs import for_any_length
 from sonograd._core.limits import check_limit
 from sonograd._core.precision import restore, widen, widest
-from sonograd.functional._resample import reduce_rates, resample, resampled_lengths
+from sonograd.functional._resample import reduce_rates, resample
 from sonograd.functional._spectrogram import inverse_spectrogram, spectrogram
 from sonograd.functional._stretch import stretch
 
@@ -42,7 +43,7 @@ def speed_lengths(lengths: Tensor | None, n_in: int, n_out: int) -> Tensor | Non
     check_real("lengths", lengths)
     if lengths.is_floating_point():
         return (widest(lengths) * n_out / n_in).ceil().to(lengths.dtype)
-    return resampled_lengths(lengths.long(), n_in, n_out).to(lengths.dtype)
+    return padded.resampled_lengths(lengths.long(), n_in, n_out).to(lengths.dtype)
 
 
 def speed(

@@ -53,11 +53,6 @@ def choose_lowpass(zeros: int, rolloff: float, method: str, beta: float | None, 
     return Lowpass(float(zeros), float(rolloff), float(shape))
 
 
-def resampled_lengths(lengths: Tensor, n_in: int, n_out: int) -> Tensor:
-    """``ceil(lengths * n_out / n_in)`` of int64 values."""
-    return (lengths * n_out + n_in - 1) // n_in
-
-
 def unchanged(waveform: Tensor, lengths: Tensor | None) -> Tensor:
     """The result for equal rates."""
     return padded.keep(waveform, item_lengths("waveform", waveform, lengths))
@@ -78,7 +73,7 @@ def apply_kernel(waveform: Tensor, kernel: Tensor, n_in: int, n_out: int, length
     outputs = restore(
         outputs if waveform.dim() == 2 else outputs.reshape(list(waveform.shape[:-1]) + [length]), waveform
     )
-    return outputs if lengths is None else padded.keep(outputs, resampled_lengths(lengths, n_in, n_out))
+    return outputs if lengths is None else padded.keep(outputs, padded.resampled_lengths(lengths, n_in, n_out))
 
 
 def pick_outputs(waveform: Tensor, kernel: Tensor, n_in: int, n_out: int, start: int, stop: int) -> Tensor:

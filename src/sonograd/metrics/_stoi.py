@@ -17,10 +17,11 @@ from sonograd._core.graphs import replaced
 from sonograd._core.precision import cast, matmul
 from sonograd._core.tables import brought_to
 from sonograd._design.sinc import Lowpass, design_sinc
+from sonograd._design.windows import kaiser_beta
 from sonograd._ops.bands import Level, bands, no_cleaning
 from sonograd._ops.intelligibility import SEGMENT, root, score_segments
 from sonograd.functional._pairs import Signals, waveforms
-from sonograd.functional._resample import apply_kernel, reduce_rates, resampled_lengths
+from sonograd.functional._resample import apply_kernel, reduce_rates
 
 _RATE, _HOP, _N_FFT = 10000, 128, 512
 
@@ -38,9 +39,9 @@ def _resampled(signals: Signals, n_in: int, n_out: int) -> Signals:
     """Kaiser's filter for 60 dB, with a transition that is a tenth as wide as the band."""
     steps = max(n_in, n_out)  # between two zeros of the sinc, at the rate that both divide
     reach = math.ceil((60 - 8) * 20 * steps / 28.714) + 1e-9  # the ends of the window count
-    kernel = design_sinc(n_in, n_out, Lowpass(reach / steps, 1.0, 0.1102 * (60 - 8.7)), signals.estimate.device)
+    kernel = design_sinc(n_in, n_out, Lowpass(reach / steps, 1.0, kaiser_beta(60)), signals.estimate.device)
     x, y = (apply_kernel(each, kernel, n_in, n_out, signals.lengths) for each in (signals.estimate, signals.target))
-    lengths = None if signals.lengths is None else resampled_lengths(signals.lengths, n_in, n_out)
+    lengths = None if signals.lengths is None else padded.resampled_lengths(signals.lengths, n_in, n_out)
     return replaced(signals, estimate=x, target=y, lengths=lengths)
 
 

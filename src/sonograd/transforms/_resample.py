@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.parameter import UninitializedParameter
 
+from sonograd._core import padded
 from sonograd._core.buffers import TableModule
 from sonograd._core.pretrained import is_loading, taking_any_of
 from sonograd._design.sinc import Lowpass, count_width, design_sinc
@@ -17,7 +18,6 @@ from sonograd.functional._resample import (
     compacted,
     pick_outputs,
     reduce_rates,
-    resampled_lengths,
     unchanged,
 )
 from sonograd.streaming._reach import Reach
@@ -127,7 +127,7 @@ class Resample(Resampling):
     @torch.jit.export
     def output_lengths(self, lengths: Tensor) -> Tensor:
         """The samples of the output, for clips of these lengths."""
-        return resampled_lengths(as_lengths(lengths), self.orig_freq, self.new_freq)
+        return padded.resampled_lengths(as_lengths(lengths), self.orig_freq, self.new_freq)
 
     def forward(self, waveform: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Resample ``(..., time)``, for a padded batch up to each item's ``lengths``. Equal rates make no copy."""

@@ -4,16 +4,13 @@ A *tile* has a vector for each band and frame of those segments. The envelopes a
 followed by zeros for the spare lanes.
 """
 
-from collections.abc import Iterator
-
 from torch import Tensor
 
 from sonograd._core.framing import pad
 from sonograd._ops.intelligibility import CLIP, LEAST_ENERGY, ROUNDING, SEGMENT
 from sonograd._runtime.cpu.compile import FloatRows, Floats, Kernel, Span, inline, routine, rows
-from sonograd._runtime.cpu.frames import allocate
+from sonograd._runtime.cpu.frames import share_jobs
 from sonograd._runtime.cpu.simd import LANES, Lanes, fma, if_less, load, splat, sqrt, store
-from sonograd._runtime.cpu.threads import share_out
 from sonograd._runtime.fused import Call
 
 #: The tiles of one signal: its lines normalised along time, those normalised along the bands, the reciprocal norms of
@@ -179,13 +176,8 @@ def _with_room(x: Tensor) -> Tensor:
 
 def _run(kernel: Kernel, call: Call, *tensors: Tensor) -> None:
     arguments = *map(rows, (*tensors, _with_room(call.estimate.mT), _with_room(call.target.mT))), call.extended
-
-    def work_through(shares: Iterator[Span]) -> None:
-        tiles = allocate(2 * _TARGET, call.estimate.shape[2] * SEGMENT)
-        for share in shares:
-            kernel(share, tiles, *arguments)
-
-    share_out(work_through, len(call.estimate), 8 * call.estimate.numel())
+    room = 2 * _TARGET, call.estimate.shape[2] * SEGMENT
+    share_jobs(lambda own, tiles: kernel(own, tiles, *arguments), len(call.estimate), 8 * call.estimate.numel(), *room)
 
 
 def forward(call: Call, scores: Tensor) -> None:

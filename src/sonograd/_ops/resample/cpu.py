@@ -4,8 +4,6 @@ A *job* is a run of outputs in ``LANES`` lines. Every output is the same sum in 
 the results depend neither on the threads nor on the rest of the batch.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 from torch import Tensor
 
@@ -13,9 +11,8 @@ from sonograd._ops.resample import count_transposed_taps
 from sonograd._ops.resample.lines import Lines, cut_lines
 from sonograd._runtime.cpu.arithmetic import copy
 from sonograd._runtime.cpu.compile import FloatRows, Floats, Kernel, Span, flat, inline, routine, rows
-from sonograd._runtime.cpu.frames import allocate
+from sonograd._runtime.cpu.frames import share_jobs
 from sonograd._runtime.cpu.simd import LANES, fma, load, load_columns, splat, store
-from sonograd._runtime.cpu.threads import share_out
 from sonograd._runtime.fused import Call
 
 #: A run moves on by about this many inputs, or has this many outputs, so that its tiles stay in the first cache.
@@ -112,14 +109,10 @@ def forward(call: Call, outputs: Tensor) -> None:
     lines = cut_lines(signal, n_in, n_out, length, min(run, -(-length // LANES)))
     run = min(run, lines.n_out)
     arguments = flat(outputs), flat(signal), rows(kernel), lines, run
-
-    def work_through(shares: Iterator[Span]) -> None:
-        scratch = allocate(3, max(run, run * n_in // n_out + kernel.shape[1]))
-        for share in shares:
-            _forward_kernel(share, scratch, *arguments)
-
     n_jobs = -(-lines.n_lines // LANES) * -(-lines.n_out // run)
-    share_out(work_through, n_jobs, outputs.numel() * kernel.shape[1] // _PRODUCTS_PER_SAMPLE)
+    n_samples = outputs.numel() * kernel.shape[1] // _PRODUCTS_PER_SAMPLE
+    n_vectors = max(run, run * n_in // n_out + kernel.shape[1])
+    share_jobs(lambda jobs, scratch: _forward_kernel(jobs, scratch, *arguments), n_jobs, n_samples, 3, n_vectors)
 
 
 def backward(call: Call, upstream: Tensor, gradient: Tensor) -> None:

@@ -4,7 +4,6 @@ The oversampled signal is kept as ``ratio`` lines at the input's rate, one for e
 neighbouring samples. Those lines begin a margin before the tile, and the lines of the inputs two margins before it.
 """
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,9 +25,8 @@ from sonograd._runtime.cpu.compile import (
     inline,
     rows,
 )
-from sonograd._runtime.cpu.frames import allocate, for_rows
+from sonograd._runtime.cpu.frames import for_rows, share_jobs
 from sonograd._runtime.cpu.simd import LANES, add_lanes, fma, if_less, lane_numbers, load, load_one, splat, store
-from sonograd._runtime.cpu.threads import share_out
 from sonograd._runtime.fused import Call
 
 #: The samples of a tile. The last tile of a row also takes a rest that is no longer than a margin.
@@ -239,13 +237,8 @@ def _run(kernel: Kernel, call: Call, parameters: list[NDArray[np.float32]], *arr
     a, inverse = np.tile([a, inverse], len(lengths) // len(a))
     up, down = np.ones((2, 1), np.float32) if call.up is None else (call.ratio * flat(call.up), flat(call.down))
     arguments = *arrays, rows(x), _Settings(a, inverse, up, down, geometry, lengths)
-
-    def work_through(shares: Iterator[Span]) -> None:
-        scratch = allocate(_PHASES + call.ratio, (_TILE + 5 * geometry.margin) // LANES)
-        for share in shares:
-            kernel(share, scratch, *arguments)
-
-    share_out(work_through, len(lengths), x.numel() // 4)
+    room = _PHASES + call.ratio, (_TILE + 5 * geometry.margin) // LANES
+    share_jobs(lambda own, scratch: kernel(own, scratch, *arguments), len(lengths), x.numel() // 4, *room)
 
 
 @np.errstate(all="ignore")

@@ -58,7 +58,7 @@ def _resample(x: Tensor, kernel: Tensor, n_in: int, n_out: int, margin: int, len
     rows = as_rows(padded.pad(x, margin * n_in, margin * n_in, "replicate", lengths))
     outputs = excerpt(interpolate(rows, kernel, n_in, n_out, length + 2 * margin * n_out), margin * n_out, length)
     outputs = outputs.reshape([*x.shape[:-1], length])
-    return outputs if lengths is None else padded.keep(outputs, (lengths * n_out + n_in - 1) // n_in)
+    return outputs if lengths is None else padded.keep(outputs, padded.resampled_lengths(lengths, n_in, n_out))
 
 
 def upsample(x: Tensor, taps: Tensor, ratio: int, lengths: Tensor | None) -> Tensor:

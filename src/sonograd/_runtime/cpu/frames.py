@@ -57,15 +57,25 @@ def allocate(n_tiles: int, n_vectors: int) -> FloatRows:
     return memory[-memory.ctypes.data % _CACHE_LINE // 4 :][: n_tiles * size].reshape(n_tiles, size)
 
 
-def share_samples(work: Callable[[Span, FloatRows], None], n_samples: int, n_tiles: int, n_vectors: int) -> None:
-    """Call ``work(samples, scratch)`` on spans that together cover ``n_samples``."""
+def share_jobs(
+    work: Callable[[Span, FloatRows], None], n_jobs: int, n_samples: int, n_tiles: int, n_vectors: int
+) -> None:
+    """Call ``work(jobs, scratch)`` on spans that together cover ``n_jobs``. Each thread has its own scratch memory.
+
+    The whole is as much work as the spectra of ``n_samples``.
+    """
 
     def work_through(shares: Iterator[Span]) -> None:
         scratch = allocate(n_tiles, n_vectors)
         for share in shares:
             work(share, scratch)
 
-    share_out(work_through, n_samples, n_samples)
+    share_out(work_through, n_jobs, n_samples)
+
+
+def share_samples(work: Callable[[Span, FloatRows], None], n_samples: int, n_tiles: int, n_vectors: int) -> None:
+    """The same, where each sample is a job."""
+    share_jobs(work, n_samples, n_samples, n_tiles, n_vectors)
 
 
 @inline
