@@ -58,6 +58,16 @@ class Recorder(TorchDispatchMode):
 
 
 @contextmanager
+def profiled_kernels():
+    """Gives a set, which afterwards holds the fused operators that ran. Unlike ``Recorder``, it sees compiled code."""
+    names = set()
+    with torch.autograd.profiler.profile() as profile:
+        yield names
+    events = (event.name.partition("::") for event in profile.function_events)
+    names.update(name for space, _, name in events if space == "sonograd")
+
+
+@contextmanager
 def saved_for_backward():
     """Gives a list of the size in bytes of each tensor that autograd keeps, however often it keeps it."""
     sizes = []

@@ -10,6 +10,7 @@ import torch
 
 import sonograd
 from sonograd.cli import main
+from tests.kernels.faults import planted
 from tests.measures import Recorder
 from tests.signals import speech
 
@@ -86,11 +87,17 @@ def test_doctor_reports_versions_and_kernels(capsys):
     assert re.search(r"kernel, cuda:0 +works" if torch.cuda.is_available() else r"kernel, cuda +not used: \w", output)
 
 
+@pytest.mark.parametrize("fault", ["zeroed", "too loud", "wrong gradient"])
+def test_doctor_finds_one_wrong_frame(fault, capsys):
+    with planted(fault, "bands", "cpu"):
+        assert main(["doctor"]) == 1
+    assert re.findall(r"(\w+) kernel, cpu +fails: it differs", capsys.readouterr().out) == ["bands"]
+
+
 def test_doctor_says_why_a_kernel_fails(capsys, monkeypatch):
-    monkeypatch.setattr("sonograd._runtime.backend._failures", {})
     monkeypatch.setitem(sys.modules, "sonograd._ops.stft_loss.cpu", None)
     assert main(["doctor"]) == 1
-    assert re.search(r"kernel, cpu +fails: import of", capsys.readouterr().out)
+    assert re.search(r"kernel, cpu +fails: ModuleNotFoundError: import of", capsys.readouterr().out)
 
 
 FRONT_END = """

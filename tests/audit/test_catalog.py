@@ -28,7 +28,7 @@ def test_an_operation_is_clean(case):
 
 def test_an_input_below_the_threshold_waits_for_no_compiler(monkeypatch):
     loads = []
-    monkeypatch.setattr("sonograd._runtime.backend.is_loaded", lambda *arguments: loads.append(arguments))
+    monkeypatch.setattr("sonograd._runtime.fused.is_trusted", lambda *arguments: loads.append(arguments))
     with backend("auto"):
         assert audit(transforms.MelSpectrogram(n_mels=40), torch.randn(2, 16000)).ok
     assert not loads

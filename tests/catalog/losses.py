@@ -13,6 +13,7 @@ PLAIN = {"fft_size": 15, "hop_size": 4, "win_length": 12}
 SEVERAL = {"fft_sizes": [32, 60], "hop_sizes": [8, 11], "win_lengths": [32, 40]}
 SHORT = {"input": noise(2, 1, 14), "target": noise(2, 1, 14)}
 WEIGHTED = {"perceptual_weighting": True, "sample_rate": 16000}
+FILTERED = ["resample", "stft_loss"]
 ONE = {"fft_sizes": [32], "hop_sizes": [8], "win_lengths": [20]}
 SCALES = {"sample_rate": 8000, "fft_sizes": [16, 32]}
 COMPRESSED = {"exponent": 0.3, "window": torch.hamming_window}
@@ -92,7 +93,7 @@ OPERATIONS = [
         "SumAndDifferenceSTFTLoss",
         [
             Case("weighted", STEREO, ONE | {"w_diff": 0.5}, pools_batch=True),
-            Case("padded", STEREO | lengths(21, 12), ONE),
+            Case("padded", STEREO | lengths(21, 12), ONE, seed=3),
         ],
         [Refusal(dict.fromkeys(STEREO, torch.ones(2, 1, 21)), ValueError, r"must be stereo.* \[2, 1, 21\]")],
     ),
@@ -185,12 +186,13 @@ OPERATIONS = [
     Operation(
         "losses.STFTLoss",
         [
-            Case("fused", PAIR, FUSED, pools_batch=True),
+            Case("fused", PAIR, FUSED, pools_batch=True, seed=1),
             Case(
                 "fused, L2, sum",
                 PAIR,
                 FUSED | {"w_lin_mag": 0.5, "mag_distance": "L2", "reduction": "sum", "window": "hamming_window"},
                 pools_batch=True,
+                seed=2,
             ),
             Case(
                 "fused, per item",
@@ -228,8 +230,9 @@ OPERATIONS = [
                 FUSED | {"reduction": "none", "w_lin_mag": 1.0},
                 kernels=["stft_loss", "bands"],
                 pools_batch=True,
+                seed=1,
             ),
-            Case("A-weighted", SHORT, PLAIN | WEIGHTED, pools_batch=True, kernels=[]),
+            Case("A-weighted", SHORT, PLAIN | WEIGHTED | {"eps": 1e-3}, pools_batch=True, kernels=["resample"]),
         ],
         [
             *BAD_OPTIONS,
@@ -246,7 +249,7 @@ OPERATIONS = [
         [
             Case("fused", X_AND_Y, SEVERAL, pools_batch=True),
             Case("fused, rows", X_AND_Y, SEVERAL | {"reduction": "none"}, has_oracle=False),
-            Case("A-weighted", X_AND_Y, SEVERAL | WEIGHTED | {"eps": 1e-3}, pools_batch=True),
+            Case("A-weighted", X_AND_Y, SEVERAL | WEIGHTED | {"eps": 1e-3}, pools_batch=True, kernels=FILTERED),
             Case("partly fused", X_AND_Y, SEVERAL | {"fft_sizes": [32, 43]}, pools_batch=True),
             Case(
                 "mel",
@@ -258,6 +261,7 @@ OPERATIONS = [
                 "padded, A-weighted",
                 X_AND_Y | lengths(37, 20),
                 ONE | WEIGHTED | {"sc_floor": 1.0},
+                kernels=FILTERED,
             ),
         ],
         [

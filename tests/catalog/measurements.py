@@ -8,7 +8,7 @@ from tests.catalog.record import Case, Input, Operation, Refusal, integers, leng
 JOINT = {
     "logits": Input((2, 3, 3, 3), lambda u: 4 * u, time_axis=1),
     "targets": integers([[1, 1], [1, 0]], torch.int32),
-    "logit_lengths": integers([3, 2], torch.int32),
+    "logit_lengths": integers([3, 2], torch.int32, counts_time=True),
     "target_lengths": integers([2, 1], torch.int32),
 }
 EMISSIONS = Input((2, 6, 3), lambda u: -4 * u, time_axis=1)
@@ -59,7 +59,8 @@ def _transducer(name):
             {"target_lengths": torch.tensor([2, -1])}, ValueError, "target_lengths must be from 0 to 2, but got -1"
         ),
     ]
-    return Operation(name, cases, refusals, at_zero="As for equal classes", loops=True, has_leading_axes=False)
+    traits = {"loops": True, "has_leading_axes": False, "kernels": ["transducer"]}
+    return Operation(name, cases, refusals, at_zero="As for equal classes", **traits)
 
 
 OPERATIONS = [
@@ -93,7 +94,7 @@ OPERATIONS = [
             Case(
                 "padded",
                 {"log_probs": EMISSIONS, "targets": integers([[1, 1, 2], [2, 1, 0]])}
-                | {"input_lengths": integers([6, 4]), "target_lengths": integers([3, 2])},
+                | {"input_lengths": integers([6, 4], counts_time=True), "target_lengths": integers([3, 2])},
                 kernels=["alignment"],
                 recurs=True,
                 has_oracle=False,

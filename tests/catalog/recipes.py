@@ -105,7 +105,7 @@ OPERATIONS = [
         streams=False,
     ),
     _loss("presets.pwg_stft_loss", "x y", SEVERAL, NO_SIZES, output=0),
-    _loss("presets.audiocraft_stft_loss", "x y", SEVERAL, NO_SIZES),
+    _loss("presets.audiocraft_stft_loss", "x y", SEVERAL, NO_SIZES, seed=4),
     _loss(
         "presets.audiocraft_mel_loss",
         "input target",
@@ -113,7 +113,7 @@ OPERATIONS = [
         NO_SIZES,
         kernels=["stft_loss", "bands"],
     ),
-    _loss("presets.dac_stft_loss", "input target", {"fft_sizes": [32]}, NO_SIZES),
+    _loss("presets.dac_stft_loss", "input target", {"fft_sizes": [32]}, NO_SIZES, seed=4),
     _loss(
         "presets.dac_mel_loss",
         "input target",
@@ -121,8 +121,8 @@ OPERATIONS = [
         NO_RATE,
     ),
     _loss("presets.bigvgan_mel_loss", "input target", {"sample_rate": 8000, "fft_sizes": [16], "n_mels": 3}, NO_RATE),
-    _loss("presets.ddsp_stft_loss", "input target", {"fft_sizes": [16, 8]}, NO_SIZES),
-    _loss("presets.rave_stft_loss", "x y", {"fft_sizes": [16, 8]}, NO_SIZES),
+    _loss("presets.ddsp_stft_loss", "input target", {"fft_sizes": [16, 8]}, NO_SIZES, seed=1),
+    _loss("presets.rave_stft_loss", "x y", {"fft_sizes": [16, 8]}, NO_SIZES, seed=1),
     _loss(
         "presets.roformer_stft_loss",
         "input target",
@@ -135,6 +135,7 @@ OPERATIONS = [
         {"sample_rate": 16000, "fft_sizes": [16], "eps": 1e-3},
         Refusal(dict.fromkeys(["input", "target"], torch.ones(2, 3, 25)), ValueError, "must be mono or stereo"),
         n_channels=2,
+        kernels=["resample", "stft_loss"],
     ),
     _new(
         "compliance.tts.TorchSTFT",
@@ -158,6 +159,6 @@ OPERATIONS = [
     ),
     _loss("compliance.tts.STFTLoss", "y_hat y", SIZES, NO_HOP, output=0),
     _loss("compliance.tts.MultiScaleSTFTLoss", "y_hat y", SCALES, ONE_HOP, output=1),
-    _loss("compliance.tts.MultiScaleSubbandSTFTLoss", "y_hat y", SCALES, ONE_HOP, output=0),
+    _loss("compliance.tts.MultiScaleSubbandSTFTLoss", "y_hat y", SCALES, ONE_HOP, output=0, seed=4),
     _loss("compliance.tts.L1SpecLoss", "y_hat y", SIZES | {"sample_rate": 8000, "n_mels": 4}, NO_HOP),
 ]

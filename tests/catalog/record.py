@@ -26,6 +26,8 @@ class Input:
     #: The axis that grows with the clip, if any does.
     time_axis: int | None = -1
     is_integer: bool = False
+    #: Whether its values are counts along time, which grow with the clip.
+    counts_time: bool = False
 
     def draw(self, generator, dtype, device):
         wide = torch.complex128 if self.complex else torch.float64
@@ -49,15 +51,15 @@ def near(values):
     return Input(centre.shape, lambda u: centre * (0.98 + 0.04 * u), role="table")
 
 
-def integers(values, dtype=torch.int64):
+def integers(values, dtype=torch.int64, **traits):
     """Lengths or labels."""
     fixed = torch.tensor(values, dtype=dtype)
-    return Input(fixed.shape, lambda u: fixed.clone(), role="side", time_axis=None, is_integer=True)
+    return Input(fixed.shape, lambda u: fixed.clone(), role="side", time_axis=None, is_integer=True, **traits)
 
 
 def lengths(*values):
     """The argument of a padded batch."""
-    return {"lengths": replace(integers(values), role="lengths")}
+    return {"lengths": replace(integers(values, counts_time=True), role="lengths")}
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,8 @@ class Case:
     rounds_inside: bool = False
     #: The least that ``lengths`` may hold.
     least_length: int = 1
+    #: The seed of its inputs. Change it if they happen to be so ill-conditioned that rounding decides the gradient.
+    seed: int = 0
     operation: "Operation | None" = None
 
     def __str__(self):
@@ -124,18 +128,25 @@ class Case:
     def kernels_on(self, device_type):
         return {name for name in self.kernels if device_type in FUSED[name].devices}
 
+    def operators_on(self, device_type):
+        """Those of its kernels, which a forward and a backward pass call."""
+        names = self.kernels_on(device_type)
+        return {f"{name}_forward" for name in names} | {f"{name}_backward" for name in names if FUSED[name].n_gradients}
+
     def names(self, *roles):
         return [name for name, recipe in self.inputs.items() if recipe.role in roles]
 
     def draw(self, device="cpu", dtype=torch.float32, seed=0):
-        generator = torch.Generator().manual_seed(seed)
+        generator = torch.Generator().manual_seed(self.seed + seed)
         return {name: recipe.draw(generator, dtype, device) for name, recipe in self.inputs.items()}
 
     def draw_longer(self, device, factor):
         """The same tensors, repeated along time."""
         tensors = self.draw(device)
-        for name in self.names("signal", "side"):
-            if (axis := self.inputs[name].time_axis) is not None:
+        for name in self.names("signal", "side", "lengths"):
+            if self.inputs[name].counts_time:
+                tensors[name] = factor * tensors[name]
+            elif (axis := self.inputs[name].time_axis) is not None:
                 tensors[name] = torch.cat([tensors[name]] * factor, axis)
         return tensors
 

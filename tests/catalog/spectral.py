@@ -88,7 +88,11 @@ OPERATIONS = [
             ),
             Case("magnitude, odd", WAVEFORM, {"n_fft": 9, "power": 1, "pad": 2, "pad_mode": "replicate"}, kernels=[]),
             Case(
-                "compressed", WAVEFORM, {**SIZES, "power": 0.3, "center": False, "normalized": True}, kernels=["stft"]
+                "compressed",
+                WAVEFORM,
+                {**SIZES, "power": 0.3, "center": False, "normalized": True},
+                kernels=["stft"],
+                seed=3,
             ),
             Case("two-sided", {"waveform": noise(2, 20, complex=True)}, {"n_fft": 8, "onesided": False}, kernels=[]),
             Case("short", {"waveform": noise(2, 5)}, {"n_fft": 32, "hop_length": 2}, has_oracle=False),

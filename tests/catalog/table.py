@@ -52,11 +52,7 @@ def kernels():
         packages = _by_package(lambda each: any(name in case.kernels for case in each.cases))
         return "; ".join(f"in `{package}`: {_names(operations)}" for package, operations in packages.items())
 
-    rows = [
-        (f"`{name}`", ", ".join(each.devices).upper(), served(name))
-        for name, each in sorted(FUSED.items())
-        if each.devices
-    ]
+    rows = [(f"`{name}`", ", ".join(each.devices).upper(), served(name)) for name, each in sorted(FUSED.items())]
     return _table(("Kernel", "Devices", "Serves"), rows)
 
 

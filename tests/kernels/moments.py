@@ -4,6 +4,7 @@ import torch
 
 from sonograd._core.framing import centred
 from sonograd._ops.bands import Level
+from sonograd._ops.stft import stft
 from sonograd._ops.stft_loss import Distances, Pooling, Resolution, stft_loss
 from tests.measures import Recorder, assert_near
 
@@ -19,6 +20,17 @@ def resolution(n_fft, hop_length, win_length, device="cpu", squared=True):
     window = 0.5 + torch.rand(win_length, generator=torch.Generator().manual_seed(win_length))
     distances = Distances(0.3 * win_length**0.5, 0.1, squared, win_length % 3 == 0, 1.3, 0.4)
     return Resolution(window.to(device), None, centred(n_fft, hop_length), Level(1.0, 0.01 * win_length), distances)
+
+
+def smooth_pair(shape, settings):
+    """Two noise signals away from the loss's kinks: no magnitude is close to a floor, or to the other signal's."""
+    window, floors = settings.window.double().cpu(), (settings.level.floor**0.5, settings.distances.log_floor)
+    while True:
+        pair = torch.randn(2, *shape)
+        x, y = stft(pair.double(), window, None, settings.framing).abs()
+        ratios = [x / y, *(level / floor for level in (x, y) for floor in floors)]
+        if (torch.stack(ratios) - 1).abs().min() > 1e-5:
+            return pair.to(settings.window.device).unbind()
 
 
 def with_gradients(estimate, target, resolutions, lengths, pooling):

@@ -9,12 +9,11 @@ import sonograd
 from sonograd import transforms
 from sonograd._core.framing import Framing, centred, choose_framing, least_length
 from sonograd._ops.bands import Cleaning, Level, bands
+from sonograd._runtime import backend
 from sonograd.compliance import kaldi
 from tests.kernels.host import cuda_on_host
 from tests.measures import Recorder, assert_near, saved_for_backward, torch_threads
-
-hypothesis = pytest.importorskip("hypothesis")
-st = hypothesis.strategies
+from tests.randomized import randomized, st
 
 
 def _bank(n_fft, n_bands):
@@ -66,8 +65,7 @@ def test_a_spectrogram_saves_only_its_input(power, route):
     assert sum(sizes) == x.nbytes + module.window.nbytes
 
 
-@hypothesis.given(data=st.data())
-@hypothesis.settings(max_examples=150)
+@randomized(150)
 def test_any_framing_guard_and_lengths(route, data):
     n_fft = data.draw(st.sampled_from([32, 50]))
     hop, win_length = data.draw(st.integers(1, n_fft)), data.draw(st.integers(2, n_fft))
@@ -89,8 +87,7 @@ def test_any_framing_guard_and_lengths(route, data):
     _assert_matches(signal, 0.5 + torch.rand(win_length), bank, lengths, framing, level, Cleaning())
 
 
-@hypothesis.given(data=st.data())
-@hypothesis.settings(max_examples=60)
+@randomized(60)
 def test_any_cleaning(route, data):
     n_fft, hop = data.draw(st.sampled_from([32, 400])), data.draw(st.integers(1, 300))
     size, cleaning = (
@@ -104,8 +101,7 @@ def test_any_cleaning(route, data):
     _assert_matches(signal, 0.5 + torch.rand(size), _bank(n_fft, 23), lengths, Framing(size, hop), level, cleaning)
 
 
-@hypothesis.given(data=st.data())
-@hypothesis.settings(max_examples=60)
+@randomized(60)
 def test_kaldis_features(route, data):
     feature = data.draw(st.sampled_from([kaldi.spectrogram, kaldi.fbank, kaldi.mfcc]))
     options = {name: data.draw(st.booleans()) for name in ("snip_edges", "remove_dc_offset", "raw_energy")}
@@ -151,11 +147,15 @@ def test_neither_threads_nor_their_order_change_a_bit(framing, cleaning):
 
 
 def test_mel_never_holds_a_spectrogram(route):
-    mel, x = transforms.MelSpectrogram(n_fft=1024, hop_length=256, n_mels=80).to(route), torch.randn(2, 50000).to(route)
+    mel = transforms.MelSpectrogram(n_fft=1024, hop_length=256, n_mels=80).to(route)
+    tables = [mel.spectrogram.window.nbytes, mel.mel_scale.fb.nbytes]
+    if backend.is_cuda_source(backend.kernels("bands", route)):
+        tables.append(2 * mel.mel_scale.fb.nbytes + 8 * (513 + 80))  # by band and by bin, with a range for each
+    x = torch.randn(2, 50000).to(route)
     with Recorder() as recorder, saved_for_backward() as sizes:
         mel(x.requires_grad_()).sum().backward()
     assert recorder.largest <= x.nbytes
-    assert sum(sizes) < x.nbytes + 1.1 * mel.mel_scale.fb.nbytes
+    assert sum(sizes) == x.nbytes + sum(tables)
 
 
 def test_a_part_that_was_hooked_replaced_or_made_trainable_is_called():
@@ -191,8 +191,8 @@ def test_a_part_that_was_hooked_replaced_or_made_trainable_is_called():
 def test_a_wrong_setting_is_refused_alike_on_both_routes(part, name, value):
     mel, messages = transforms.MelSpectrogram(n_fft=32, n_mels=4), []
     setattr(getattr(mel, part), name, value)
-    for backend in ("kernel", "reference"):
-        with sonograd.backend(backend), pytest.raises((TypeError, ValueError)) as caught:
+    for choice in ("kernel", "reference"):
+        with sonograd.backend(choice), pytest.raises((TypeError, ValueError)) as caught:
             mel(torch.randn(99))
         messages.append(repr(caught.value))
     assert messages[0] == messages[1]

@@ -4,9 +4,13 @@ import pytest
 import torch
 
 import sonograd
-from sonograd._runtime import schema
+from benchmarks.verify import modes
+from sonograd._runtime import backend, schema
+from sonograd._runtime.draw import Draw
 from sonograd._runtime.fused import OPERATIONS
 from tests.catalog import each_kernel, for_cases, is_static, none, one
+from tests.catalog.kernels import trials
+from tests.kernels.conftest import ROUTES
 from tests.kernels.host import cuda_on_host
 from tests.measures import Recorder, assert_near, torch_threads
 
@@ -15,6 +19,17 @@ from tests.measures import Recorder, assert_near, torch_threads
 def _kernel():
     with sonograd.backend("kernel"):
         yield
+
+
+def _on_each_route(values):
+    """Run a test for each ``(name of an operation, value)``, on every route that has kernels for it."""
+    parameters = [
+        pytest.param(value, route, id=f"{value} on {route}", marks=marks)
+        for name, value in values
+        for route, marks in ROUTES.items()
+        if route.partition(" ")[0] in OPERATIONS[name].devices
+    ]
+    return pytest.mark.parametrize(("each", "route"), parameters, indirect=["route"])
 
 
 def _has_cuda(case):
@@ -36,7 +51,14 @@ def _is_identical(results, others):
     return all(map(torch.equal, results, others))
 
 
-@for_cases(lambda case: case.kernels, quick=each_kernel)
+@_on_each_route((name, each) for name in OPERATIONS for each in trials(name))
+def test_each_value_agrees_with_the_reference(each, route):
+    """By a wide margin, or the check on first use might distrust a sound kernel."""
+    verdict = each.run(route)
+    assert verdict.error <= verdict.tolerance / 4
+
+
+@for_cases(lambda case: case.kernels_on("cpu"), quick=each_kernel)
 def test_the_number_of_threads_changes_no_bit(case):
     target, tensors, results = case.build(), case.draw_longer("cpu", 301), []
     for n_threads in (1, 5):
@@ -61,7 +83,7 @@ def test_the_cuda_source_agrees_with_the_reference_in_either_order_of_threads(ca
 def test_the_cuda_source_has_no_race(case):
     with cuda_on_host(watched=True), Recorder() as recorder:
         case.run_with_gradients(case.build(), case.draw_longer("cpu", 1 if case.is_large else 60))
-    assert {f"{name}_backward" for name in case.kernels} <= recorder.kernels
+    assert case.operators_on("cuda") <= recorder.kernels
 
 
 @for_cases(lambda case: not case.is_large, _first_of_each_kernel(), quick=none)
@@ -94,41 +116,27 @@ def test_twice_in_a_graph_whose_sizes_and_settings_are_symbols(case, device):
         assert_near(a, b, 1e-6)
 
 
-@pytest.mark.parametrize("name", [name for name, each in OPERATIONS.items() if each.devices])
 @pytest.mark.slow
-def test_the_operators_are_registered_soundly(name, device):
-    operation, ops = OPERATIONS[name], torch.ops.sonograd
-    device = device if device.type in operation.devices else "cpu"
-    leaves = schema.flatten(operation.sample(torch.randn(2, 4000, device=device)))
+@_on_each_route((name, name) for name in OPERATIONS)
+def test_the_operators_are_registered_soundly(each, route):
+    name, operation, ops = each, OPERATIONS[each], torch.ops.sonograd
+    is_cuda = backend.is_cuda_source(backend.kernels(name, route))
+    leaves = schema.flatten(operation.sample(Draw(operation.dtypes[0])))
+    leaves = schema.map_tensors(lambda x: x.detach().to(route), leaves)
     calls = [(getattr(ops, f"{name}_forward"), (True, *leaves))]
     if operation.n_gradients:
         result, *trail = calls[0][0](*calls[0][1])
         wanted = [True] + [False] * (operation.n_gradients - 1)
         calls += [(getattr(ops, f"{name}_backward"), (result, next(iter(trail), None), wanted, *leaves))]
+    # The last check compares all outputs, and a CUDA kernel leaves unwritten what it will not read of its trail.
+    checks = "test_schema", "test_autograd_registration", "test_faketensor", "test_aot_dispatch_dynamic"
     for operator, arguments in calls:
-        assert set(torch.library.opcheck(operator, arguments).values()) == {"SUCCESS"}
+        verdicts = torch.library.opcheck(operator, arguments, test_utils=checks[:3] if is_cuda else checks)
+        assert set(verdicts.values()) == {"SUCCESS"}
 
 
 @pytest.mark.gpu
-@for_cases(_has_cuda, is_static, lambda case: not case.names("lengths"))
-def test_a_side_stream_and_a_graph_give_the_same_bits(case):
-    def step():
-        result = call(**tensors)
-        return result.detach(), *torch.autograd.grad(result, leaves, result.detach(), materialize_grads=True)
-
-    call, tensors = case.bind(case.build("cuda")), case.draw_longer("cuda", 1000)
-    leaves = [x.requires_grad_() for x in case.floating(tensors).values()]
-    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-    stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):
-        torch.manual_seed(1)
-        on_stream = step()
-    torch.cuda.synchronize()
-    with torch.cuda.graph(graph):
-        replayed = step()
-    torch.manual_seed(1)
-    graph.replay()
-    torch.manual_seed(1)
-    want = step()
-    assert _is_identical(on_stream, want)
-    assert _is_identical(replayed, want)
+@pytest.mark.parametrize("mode", [modes.side_stream, modes.graph_capture])
+@for_cases(_has_cuda, is_static, lambda case: not case.operation.waits)
+def test_a_side_stream_and_a_graph_give_the_same_bits(case, mode):
+    assert mode(modes.Subject(case, torch.device("cuda", 0))) == "the same bits"

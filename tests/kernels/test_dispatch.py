@@ -129,9 +129,9 @@ def test_a_kernel_that_cannot_be_built(monkeypatch):
     def broken(operation, device):
         raise ImportError("no compiler")
 
-    for name, value in (("kernels", broken), ("_failures", {}), ("_warned", set())):
-        monkeypatch.setattr(dispatch, name, value)
-    with pytest.warns(RuntimeWarning, match="could not build its stft_loss kernel for cpu .*no compiler") as caught:
+    for name, value in (("backend.kernels", broken), ("trust._faults", {}), ("trust._warned", set())):
+        monkeypatch.setattr(f"sonograd._runtime.{name}", value)
+    with pytest.warns(RuntimeWarning, match="cannot use its stft_loss kernel on cpu .*no compiler") as caught:
         assert not any(_is_fused(LARGE, fft_size=size) for size in (1024, 1024, 2048))
     assert len(caught) == 1
     with pytest.raises(RuntimeError, match="no compiler"), sonograd.backend("kernel"):

@@ -1,38 +1,74 @@
-"""What reaches the CUDA driver through the real bindings, as seen by a stand-in for it."""
+"""Every operator through NVRTC, the real bindings and a stand-in for the driver, in a process of its own."""
 
 import subprocess
+import warnings
 from pathlib import Path
 
 import pytest
-
-from tests.kernels.host import require_compiler
-from tests.measures import run_python
-
-SCRIPT = """
-from types import SimpleNamespace
 import torch
-from sonograd._runtime.cuda.launch import program
-from sonograd._runtime.cuda.source import fft_unit
 
-torch.cuda.get_device_capability = lambda device: (9, 0)
-torch.cuda.current_stream = lambda device: SimpleNamespace(cuda_stream=300 + device.index)
-for n_blocks in (70000, 0):
-    loaded = program(fft_unit("griffin_lim", 400), torch.device("cuda", 1))
-    loaded.launch("forward_kernel", n_blocks, torch.ones(1), 2**40, 0.5, (6, -7))
-"""
-LAUNCH = "launch 201, grid {} 1 1, block 125 1 1, shared 0, stream 301, extra 0, arguments 1 1099511627776 0.5 -7"
+import sonograd
+from sonograd._runtime.draw import Draw
+from sonograd._runtime.fused import OPERATIONS
+from sonograd._runtime.trial import worst_error
+from tests.kernels.calls import CALLS, step
+from tests.kernels.host import require_compiler
+from tests.measures import Recorder, run_python
+
+stand_in = pytest.importorskip("tests.kernels.host.driver")
+
+
+def _with_gradient(operation, arguments, backend):
+    with sonograd.backend(backend):
+        result = operation.run(*arguments)
+    if not result.requires_grad:
+        return [result]
+    return [result, *torch.autograd.grad(result, arguments[0], result.detach(), retain_graph=True)]
+
+
+def every_operator(driver):
+    for name, operation in OPERATIONS.items():
+        if "cuda" in operation.devices:
+            arguments = operation.sample(Draw(operation.dtypes[0], n_rows=3, n_steps=20))
+            with Recorder() as recorder:
+                got = _with_gradient(operation, arguments, "kernel")
+            assert f"{name}_forward" in recorder.kernels
+            assert worst_error(got, _with_gradient(operation, arguments, "reference")) < 1e-4, name
+    assert {name for _, name in driver.launched} == {name for _, name in driver.functions}
+    assert not driver.contexts
+    assert stand_in.launch.versions().startswith("driver for CUDA 13.0, NVRTC 1")
+
+
+def _is_fused(name):
+    with Recorder() as recorder:
+        step(CALLS[name]("cpu"), torch.randn(2, 40000))
+    return bool(recorder.kernels)
+
+
+def failures(driver):
+    with sonograd.backend("auto"), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        driver.load_status = stand_in.OUT_OF_MEMORY
+        assert not any(_is_fused("mel") for _ in range(2))
+        driver.load_status = stand_in.SUCCESS
+        assert _is_fused("mel")
+        driver.launch_status = stand_in.LAUNCH_FAILED
+        assert not any(_is_fused(name) for name in ("STFT", "resampling"))
+        driver.launch_status = stand_in.SUCCESS
+        assert not _is_fused("STFT")
+    memory, launch = (str(each.message) for each in caught)
+    assert "CUDA_ERROR_OUT_OF_MEMORY" in memory
+    assert "CUDA_ERROR_LAUNCH_FAILED" in launch
+    assert not driver.contexts
 
 
 @pytest.mark.slow
-def test_load_launch_and_failure(tmp_path):
-    pytest.importorskip("cuda.bindings")
+@pytest.mark.parametrize("check", ["every_operator", "failures"])
+def test_through_the_driver(check, tmp_path):
     require_compiler()
     source = Path(__file__).parent / "host" / "driver.cpp"
     subprocess.run(["g++", "-shared", "-fPIC", source, "-o", tmp_path / "libcuda.so.1"], check=True)
-    result = run_python("-c", SCRIPT, LD_LIBRARY_PATH=str(tmp_path), XDG_CACHE_HOME=str(tmp_path))
-    assert result.stdout.splitlines() == [
-        *("push 101", "load ELF", "get forward_kernel", "get backward_kernel", "pop"),
-        *("push 101", LAUNCH.format(70000), "pop"),
-        *("push 101", LAUNCH.format(0), "pop"),
-    ], result.stderr
-    assert "RuntimeError: a call into CUDA failed with CUDA_ERROR_INVALID_VALUE" in result.stderr
+    script = f"from {__name__} import *\nwith stand_in.cuda_through_the_driver() as driver: {check}(driver)"
+    result = run_python("-c", script, LD_LIBRARY_PATH=str(tmp_path), XDG_CACHE_HOME=str(tmp_path))
+    assert result.returncode == 0, result.stderr
+    assert "Exception ignored" not in result.stderr  # which is all that becomes of one in a callback

@@ -8,9 +8,7 @@ from sonograd.functional import griffinlim
 from tests.kernels.calls import step
 from tests.kernels.host import cuda_on_host
 from tests.measures import Recorder, assert_near, torch_threads
-
-hypothesis = pytest.importorskip("hypothesis")
-st = hypothesis.strategies
+from tests.randomized import randomized, st
 
 
 def _run(magnitude, phase, window, n_fft, hop, length=None):
@@ -38,8 +36,7 @@ def test_sizes(n_fft, route):
     _assert_matches(_inputs(2, n_fft, 37, n_fft - 3, route), n_fft, n_fft // 4)
 
 
-@hypothesis.given(data=st.data())
-@hypothesis.settings(max_examples=60)
+@randomized(60)
 def test_any_hop_window_and_length(route, data):
     win_length, n_frames = data.draw(st.integers(8, 32)), data.draw(st.integers(8, 60))
     hop = data.draw(st.integers(3, win_length))

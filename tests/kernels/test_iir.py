@@ -9,9 +9,7 @@ from sonograd import functional as F
 from sonograd.functional._filters import run_filter
 from tests.kernels.host import cuda_on_host
 from tests.measures import Recorder, assert_batched_backward, assert_near, saved_for_backward
-
-hypothesis = pytest.importorskip("hypothesis")
-st = hypothesis.strategies
+from tests.randomized import randomized, st
 
 
 def _with_gradients(*inputs):
@@ -28,8 +26,7 @@ def _filters(n_filters, order):
     return b, a
 
 
-@hypothesis.given(data=st.data())
-@hypothesis.settings(max_examples=40)
+@randomized(40)
 def test_any_shape_order_and_dtype(route, data):
     dtype, order = data.draw(st.sampled_from([torch.float32, torch.float64])), data.draw(st.sampled_from([1, 2, 5]))
     length = data.draw(st.integers(2, 40) | st.sampled_from([2047, 2048, 2049, 4096]) | st.integers(2, 9000))

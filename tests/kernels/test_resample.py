@@ -8,9 +8,7 @@ from sonograd._ops.resample import interpolate
 from sonograd.transforms import Resample
 from tests.kernels.host import cuda_on_host
 from tests.measures import Recorder, assert_batched_backward, assert_near, torch_threads
-
-hypothesis = pytest.importorskip("hypothesis")
-st = hypothesis.strategies
+from tests.randomized import randomized, st
 
 
 def _with_gradient(route, signal, *others):
@@ -31,8 +29,7 @@ def _assert_matches(signal, kernel, n_in):
         assert_near(a, b, 2**-23 * (4 + n_terms**0.5))
 
 
-@hypothesis.given(data=st.data())
-@hypothesis.settings(max_examples=60)
+@randomized(60)
 def test_any_rates_taps_and_shape(route, data):
     n_in, n_out, width = (data.draw(st.integers(1, 5) | st.integers(1, 200)) for _ in range(3))
     signal = torch.randn(data.draw(st.integers(1, 5)), data.draw(st.integers(1, min(40 * n_in, 3000))))

@@ -7,9 +7,7 @@ import sonograd
 from sonograd import transforms as T
 from tests.catalog.record import weighting
 from tests.measures import Recorder, assert_near, saved_for_backward, torch_threads
-
-hypothesis = pytest.importorskip("hypothesis")
-st = hypothesis.strategies
+from tests.randomized import randomized, st
 
 
 def _transposed_in_memory(x):
@@ -68,8 +66,7 @@ def _draw_lengths(data, x):
     return lengths, x.masked_fill(torch.arange(x.shape[-1], device=x.device) >= lengths[:, None, None, None], torch.nan)
 
 
-@hypothesis.given(data=st.data())
-@hypothesis.settings(max_examples=150)
+@randomized(150)
 def test_any_analysis(route, data):
     module = T.Spectrogram(**_draw_options(data, lambda n_fft, win_length: n_fft), power=None)
     lengths, x = _draw_lengths(
@@ -78,8 +75,7 @@ def test_any_analysis(route, data):
     _assert_matches("stft", module, x, data.draw(st.sampled_from(LAYOUTS)), lengths=lengths)
 
 
-@hypothesis.given(data=st.data())
-@hypothesis.settings(max_examples=150)
+@randomized(150)
 def test_any_synthesis(route, data):
     module = T.InverseSpectrogram(**_draw_options(data, lambda n_fft, win_length: win_length))
     shape = data.draw(st.integers(1, 3)), 2, module.n_fft // 2 + 1, data.draw(st.integers(2, 70))

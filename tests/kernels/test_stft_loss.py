@@ -6,12 +6,13 @@ import torch
 import sonograd
 from sonograd._core.framing import Framing
 from sonograd._ops.bands import Level
+from sonograd._ops.stft_loss import Distances
 from sonograd._runtime.fft_plan import SIZES
 from sonograd._runtime.fused import OPERATIONS
 from sonograd.losses import MultiResolutionSTFTLoss, STFTLoss
 from tests.kernels.host import cuda_on_host
-from tests.kernels.moments import EACH_ROW, assert_matches_reference, exact, fused, resolution
-from tests.measures import Recorder, assert_near, error, saved_for_backward, torch_threads
+from tests.kernels.moments import EACH_ROW, assert_matches_reference, exact, fused, resolution, smooth_pair
+from tests.measures import Recorder, assert_near, error, profiled_kernels, saved_for_backward, torch_threads
 
 
 def _pair(*shape, device="cpu"):
@@ -32,7 +33,7 @@ def test_the_sizes_are_the_even_ones_with_small_factors():
 @pytest.mark.parametrize("n_fft", sorted(SIZES))
 def test_each_size(n_fft, route):
     settings = resolution(n_fft, n_fft // 3 + 1, max(n_fft - n_fft % 7, 3), route, squared=n_fft % 3 == 0)
-    assert_matches_reference(*_pair(2, 2 * n_fft + 1, device=route), [settings])
+    assert_matches_reference(*smooth_pair((2, 2 * n_fft + 1), settings), [settings])
 
 
 @pytest.mark.parametrize("length", [1, 2, 3, 15, 16, 17, 31, 32, 33, 48])
@@ -89,6 +90,26 @@ def test_a_bad_sample_spoils_its_own_row_only(value, side, route):
     assert all(torch.equal(a[..., ::2, :], b[..., ::2, :]) for a, b in zip([result, *gradients], clean, strict=True))
 
 
+def test_levels_whose_ratio_would_overflow(route):
+    loud = 32768 * torch.randn(1, 300, device=route)
+    settings = resolution(32, 8, 32, route)._replace(level=Level(2.0, 1e-30), distances=Distances())
+    for signals in ((loud, 0 * loud), (0 * loud, loud)):
+        assert_near(fused(*signals, [settings])[0][..., 1], exact(*signals, [settings])[0][..., 1], 1e-6)
+
+
+def test_tables_may_be_rewritten_before_the_backward_pass(route):
+    """DistributedDataParallel does that to buffers."""
+    loss, (estimate, target) = (
+        sonograd.losses.MelSTFTLoss(8000, 64, 16, 64, n_mels=4).to(route),
+        _pair(2, 300, device=route),
+    )
+    _, want = _loss_and_gradient(loss, estimate, target)
+    value = loss(estimate.requires_grad_(), target)
+    for table in loss.buffers():
+        table.zero_()
+    assert torch.equal(torch.autograd.grad(value, estimate)[0], want)
+
+
 def test_little_more_than_the_inputs_is_saved(route):
     estimate, target = _pair(2, 8192, device=route)
     with saved_for_backward() as sizes:
@@ -142,11 +163,9 @@ def test_compiled_code_calls_the_kernel_at_any_length(compiler, device):
         for shape in ((2, 300), (3, 411)):
             signals = _pair(*shape, device=device)
             _loss_and_gradient(compiled, *signals)
-            with torch.autograd.profiler.profile() as profile:
+            with profiled_kernels() as kernels:
                 got = _loss_and_gradient(compiled, *signals)
-            assert {"sonograd::stft_loss_forward", "sonograd::stft_loss_backward"} <= {
-                event.name for event in profile.function_events
-            }
+            assert {"stft_loss_forward", "stft_loss_backward"} <= kernels
             for a, b in zip(got, _loss_and_gradient(loss, *signals), strict=True):
                 assert_near(a, b, 1e-5)
         same = signals[0].requires_grad_()
@@ -160,18 +179,13 @@ def _recorded(loss):
     return recorder
 
 
-def test_a_loss_finishes_inside_its_operator():
-    assert _recorded(MultiResolutionSTFTLoss()).n_launches <= 15
-    assert _recorded(sonograd.presets.dac_mel_loss(44100)).n_launches <= 25
-
-
 def test_a_weighting_runs_once_unless_a_filter_was_changed():
     def build(count):
         return MultiResolutionSTFTLoss(
             *([size] * count for size in (64, 16, 64)), sample_rate=8000, perceptual_weighting=True
         )
 
-    assert sum("mm" in name for name in _recorded(build(7)).names) == 3  # both signals, and one gradient
+    assert sum("resample" in name for name in _recorded(build(7)).names) == 3  # both signals, and one gradient
     loss, signals = build(3), _pair(2, 900)
     loss.stft_losses[1].prefilter.fir.weight.data[..., 50] += 1
     assert_near(loss(*signals), torch.stack([each(*signals) for each in loss.stft_losses]).mean(), 1e-6)

@@ -2,19 +2,25 @@
 
 import itertools
 import math
+from contextlib import nullcontext
 
 import pytest
 import torch
 
 import sonograd
 from sonograd import functional as F
+from tests.kernels.host import cuda_on_host
 from tests.measures import Recorder, assert_near, saved_for_backward
 
 
-@pytest.fixture(params=["kernel", "reference"], autouse=True)
-def backend(request):
-    with sonograd.backend(request.param):
-        yield request.param
+@pytest.fixture(params=["kernel", "reference", pytest.param("cuda on the host", marks=pytest.mark.slow)], autouse=True)
+def _on_each_route(request):
+    is_on_host = request.param == "cuda on the host" and not request.node.get_closest_marker("gpu")
+    with (
+        sonograd.backend("reference" if request.param == "reference" else "kernel"),
+        cuda_on_host() if is_on_host else nullcontext(),
+    ):
+        yield
 
 
 def _joint(device="cpu"):
@@ -70,6 +76,13 @@ def test_transducer_with_forbidden_classes():
     assert loss.isinf().tolist() == [True, False, False, False]
     assert gradient.isfinite().all()
     assert not gradient[0].any()
+
+
+def test_transducer_where_every_class_is_masked_alike():
+    logits, *others = _joint()
+    masked, level = logits.detach().clone(), logits.detach().clone()
+    masked[:, 0, 0], level[:, 0, 0] = torch.finfo(torch.float32).min, 0
+    assert_near(F.rnnt_loss(masked, *others), F.rnnt_loss(level, *others), 1e-6)
 
 
 def test_transducer_marks_what_it_cannot_refuse():

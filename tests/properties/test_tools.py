@@ -10,7 +10,7 @@ from torch import distributed, nn
 
 from tests.catalog import CASES, each_operation, for_cases, has_gradient, is_first, is_static, one
 from tests.catalog.record import weighting
-from tests.measures import assert_near
+from tests.measures import assert_near, profiled_kernels
 
 
 def _is_scriptable(case):
@@ -46,10 +46,14 @@ def test_vmap_of_grad(case, device):
 
 
 @for_cases(is_static, quick=one)
-def test_compiles_as_one_graph(case, device):
+def test_compiles_as_one_graph_that_keeps_its_kernels(case, device):
     target, tensors = case.build(device), case.draw(device)
     torch.compiler.reset()
-    got = case.run_with_gradients(torch.compile(target, fullgraph=True, backend="aot_eager"), tensors)
+    compiled = torch.compile(target, fullgraph=True, backend="aot_eager")
+    case.run_with_gradients(compiled, tensors)
+    with profiled_kernels() as kernels:
+        got = case.run_with_gradients(compiled, tensors)
+    assert case.operators_on(device.type) <= kernels
     for a, b in zip(got, case.run_with_gradients(target, tensors), strict=True):
         assert_near(a, b, case.tolerance)
 

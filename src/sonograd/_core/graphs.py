@@ -54,7 +54,8 @@ def is_dynamic_size(value: int | float) -> bool:
 
 def standing_for(function: _Function, wrapper: Callable[..., Any]) -> _Function:
     """``wrapper`` under the name of ``function``, which TorchScript compiles in its place."""
-    wrapper = wraps(function)(wrapper)
+    # With the attributes of a function marked @for_any_length, torch.compile would go round the wrapper.
+    wrapper = wraps(function, updated=())(wrapper)
     wrapper.__prepare_scriptable__ = lambda: function  # type: ignore[attr-defined]
     return cast(_Function, wrapper)
 

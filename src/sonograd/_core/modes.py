@@ -95,3 +95,9 @@ def version(x: Tensor) -> int | None:
 def savable(x: Tensor) -> Tensor:
     """``x``, or a copy if it was made in inference mode and so could not be kept for a backward pass."""
     return x.clone() if not torch.compiler.is_compiling() and x.is_inference() else x
+
+
+def current_stream(index: int) -> int:
+    """The handle of a GPU's current stream. The public way builds an object around it on every call."""
+    handle: int = torch._C._cuda_getCurrentRawStream(index)
+    return handle

@@ -1,6 +1,6 @@
 """How an operation takes up a table, such as a window or a filter bank, and remembers what it derives from one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -9,7 +9,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from sonograd._core.checks import check_floating, check_same_device
 from sonograd._core.graphs import standing_for
-from sonograd._core.modes import can_read, is_constant, is_unwatched, version
+from sonograd._core.modes import can_read, current_stream, is_constant, is_ordinary, is_unwatched, version
 from sonograd._core.precision import cast, working_dtype
 
 _MOST_MEMOIZED = 2**17
@@ -18,15 +18,32 @@ _Result = TypeVar("_Result")
 _Derive = TypeVar("_Derive", bound=Callable[..., Tensor])
 
 
-def table_for(name: str, x: Tensor, table_name: str, table: Tensor) -> Tensor:
-    """``table`` in the working precision of ``x``, whose device it must share."""
+def _checked(name: str, x: Tensor, table_name: str, table: Tensor) -> Tensor:
     check_floating(table_name, table)
     check_same_device(name, x, table_name, table, held_by_module=True)
-    dtype = working_dtype(x.dtype)
+    return table
+
+
+def table_for(name: str, x: Tensor, table_name: str, table: Tensor) -> Tensor:
+    """``table`` in the working precision of ``x``, whose device it must share."""
+    table, dtype = _checked(name, x, table_name, table), working_dtype(x.dtype)
     # DistributedDataParallel rewrites buffers on every forward, which would spoil one that is saved for backward.
     if not is_constant(x) or table.requires_grad:
         return table.to(dtype, copy=True)
     return cast(table, dtype)
+
+
+def tables_for(name: str, x: Tensor, tables: list[tuple[str, Tensor]]) -> list[Tensor]:
+    """:func:`table_for` of several named tables that work together. A GPU copies them all in one launch."""
+    plain, dtype = [_checked(name, x, *each) for each in tables], working_dtype(x.dtype)
+    are_constant = all(map(is_constant, plain))
+    if are_constant and is_constant(x):
+        return [cast(table, dtype) for table in plain]
+    if not (are_constant and len(plain) > 1 and can_read(x)):
+        return [table.to(dtype, copy=True) for table in plain]
+    joined = cast(torch.cat([table.flatten() for table in plain]), dtype)
+    parts = joined.split_with_sizes([table.numel() for table in plain])
+    return [part if table.dim() == 1 else part.view_as(table) for part, table in zip(parts, plain, strict=True)]
 
 
 def brought_to(x: Tensor, table: Tensor) -> Tensor:
@@ -35,9 +52,36 @@ def brought_to(x: Tensor, table: Tensor) -> Tensor:
     return table if table.device == x.device else table.to(x.device, non_blocking=table.is_cpu and x.is_cuda)
 
 
+def _uploaded(x: Tensor, tables: list[tuple[str, Tensor]]) -> list[Tensor]:
+    """Constant tables of the CPU on the device of ``x``, from where they are kept until their values change."""
+    # Memory belongs to the stream that it was filled on. Another might read it too early, or after it was freed.
+    key = x.device, working_dtype(x.dtype), current_stream(x.device.index) if x.is_cuda else 0
+    results = []
+    for name, table in tables:
+        copies = _copies_of(table)
+        if key not in copies:
+            check_floating(name, table)
+            with torch.inference_mode(False):
+                copies[key] = brought_to(x, cast(table.detach(), key[1]))
+        results.append(copies[key])
+    return results
+
+
+def loss_tables(x: Tensor, groups: Sequence[dict[str, Tensor | None]]) -> list[list[Any]]:
+    """:func:`tables_for` for a loss, whose tables follow its input. They come in groups, and any may be ``None``."""
+    tables = [(name, table) for group in groups for name, table in group.items() if table is not None]
+    is_away = not x.is_cpu and is_ordinary(x) and all(table.is_cpu for _, table in tables)
+    if is_away and all(can_read(table) and is_constant(table) for _, table in tables):
+        ready = iter(_uploaded(x, tables))
+    else:
+        ready = iter(tables_for("input", x, [(name, brought_to(x, table)) for name, table in tables]))
+    return [[None if table is None else next(ready) for table in group.values()] for group in groups]
+
+
 def loss_table(x: Tensor, name: str, table: Tensor) -> Tensor:
-    """:func:`table_for` for a loss, whose tables follow its input."""
-    return table_for("input", x, name, brought_to(x, table))
+    """The same for a single table."""
+    result: Tensor = loss_tables(x, [{name: table}])[0][0]
+    return result
 
 
 def placed(design: Tensor) -> Tensor:
@@ -88,6 +132,7 @@ def memoized(derive: _Derive) -> _Derive:
     return standing_for(derive, wrapper)
 
 
+_copies_of: Callable[[Tensor], dict[Any, Tensor]] = remembered(lambda table: {})
 _fingerprint = remembered(lambda table: (table.shape, table.cpu().double().numpy().tobytes()))
 
 

@@ -1,9 +1,8 @@
-"""The user's choice between kernels and plain PyTorch, and what happens when a kernel cannot be built."""
+"""The user's choice between kernels and plain PyTorch, and where each device's kernels are found."""
 
 import importlib
 import os
 import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
@@ -24,8 +23,6 @@ class _Choice(threading.local):
 
 
 _choice = _Choice()
-_failures: dict[tuple[str, torch.device, torch.dtype, tuple[int, ...]], Exception | None] = {}
-_warned: set[tuple[str, str]] = set()
 _importing_process = os.getpid()
 
 
@@ -39,8 +36,8 @@ def backend(name: Literal["auto", "kernel", "reference"]) -> Iterator[None]:
 
     Args:
         name: ``"auto"`` uses a fused kernel for large inputs, and warns once and does without if the kernel cannot
-            be built. ``"kernel"`` uses one at any size wherever one supports the call, and raises if it cannot be
-            built. ``"reference"`` uses plain PyTorch throughout.
+            be built or, on a GPU, fails the check on its first use. ``"kernel"`` uses one at any size wherever one
+            supports the call, and raises in those cases. ``"reference"`` uses plain PyTorch throughout.
 
     Example:
         >>> with sonograd.backend("reference"):
@@ -75,41 +72,22 @@ def kernels(operation: str, device: torch.device) -> ModuleType:
     return importlib.import_module(f"sonograd._ops.{operation}.{device.type}")
 
 
-def _load(operation: str, device: torch.device, dtype: torch.dtype, variant: tuple[int, ...]) -> None:
-    module = kernels(operation, device)
-    if hasattr(module, "units"):
-        from sonograd._runtime.cuda.launch import program
-
-        for unit in module.units(dtype, *variant):
-            program(unit, device)
-    else:
-        from sonograd._runtime.cpu.compile import compile_all
-
-        compile_all(module, dtype)
+def is_cuda_source(module: ModuleType) -> bool:
+    """Whether one of those modules launches CUDA kernels."""
+    return hasattr(module, "units")
 
 
-def is_loaded(operation: str, device: torch.device, dtype: torch.dtype, variant: tuple[int, ...], needed: bool) -> bool:
-    """Compile or load the kernels of ``operation``, once. A failure raises if they are ``needed``, and else warns."""
-    key = operation, device, dtype, variant
-    if key not in _failures:
-        try:
-            with building():
-                _load(*key)
-        except Exception as failure:  # compilers and drivers fail in many ways, and all have the same remedy
-            _failures[key] = failure
+def load(operation: str, device: torch.device, dtype: torch.dtype, variant: tuple[int, ...]) -> ModuleType:
+    """The same module, with its kernels compiled or read from the cache."""
+    with building():
+        module = kernels(operation, device)
+        if is_cuda_source(module):
+            from sonograd._runtime.cuda.launch import program
+
+            for unit in module.units(dtype, *variant):
+                program(unit, device)
         else:
-            _failures[key] = None
-    error = _failures[key]
-    if error is None:
-        return True
-    problem = f"sonograd could not build its {operation} kernel for {device} ({type(error).__name__}: {error})"
-    if needed:
-        raise RuntimeError(f"{problem}; the backends 'auto' and 'reference' work without it") from error
-    if (device.type, repr(error)) not in _warned:  # once for each cause, however many operations it stops
-        _warned.add((device.type, repr(error)))
-        warnings.warn(f"{problem}; it uses plain PyTorch instead, which is slower", RuntimeWarning, stacklevel=2)
-    return False
+            from sonograd._runtime.cpu.compile import compile_all
 
-
-# torch.compile is to call this while tracing, not trace it. The public decorator would import the compiler.
-is_loaded._dynamo_marked_constant = True  # type: ignore[attr-defined]
+            compile_all(module, dtype)
+    return module

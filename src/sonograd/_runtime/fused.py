@@ -19,6 +19,7 @@ from collections import namedtuple
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 from types import EllipsisType
 from typing import Any, NamedTuple, TypeAlias, TypeVar, get_type_hints
 
@@ -28,6 +29,7 @@ from torch import Tensor
 from sonograd._core import modes
 from sonograd._core.graphs import constant, standing_for
 from sonograd._runtime import backend, schema
+from sonograd._runtime.trust import is_trusted
 
 _Reference = TypeVar("_Reference", bound=Callable[..., Tensor])
 
@@ -49,8 +51,9 @@ class Job(NamedTuple):
 
     #: What it costs the reference, in the samples of all frames of an STFT that would take as long.
     work: int
-    #: What the CUDA kernels are compiled for, such as sizes of FFT: the arguments of ``units`` after the dtype.
-    variant: tuple[int, ...] = ()
+    #: What its CUDA kernels are compiled for, such as a size of FFT. Each is the arguments of ``units`` after the
+    #: dtype.
+    variants: Sequence[tuple[int, ...]] = ((),)
 
 
 class Passes(NamedTuple):
@@ -85,7 +88,8 @@ class Operation:
     #: The shape and dtype of the result; by default those of the first argument.
     shape: Callable[[Call], Sequence[int]] = lambda call: call[0].shape
     result_dtype: torch.dtype | None = None
-    #: The shape of the *trail*, which the forward kernel leaves for the backward one. It has the result's dtype.
+    #: The shape of the *trail*, which the forward kernel leaves for the backward one. It has the result's dtype. A
+    #: device's module may have a function ``trail`` of its own, which then takes the place of this.
     trail: Callable[[Call], Sequence[int]] | None = None
     #: Whether the result itself is the trail.
     keeps_result: bool = False
@@ -98,8 +102,12 @@ class Operation:
     dtypes: tuple[torch.dtype, ...] = (torch.float32,)
     #: Gives passes in plain PyTorch that do better than autograd, for an eager call that no kernel takes; or ``None``.
     by_hand: Callable[[Call], Passes | None] = lambda call: None
-    #: Makes the arguments of a small job from noise ``(2, 4000)``, so that a kernel can be tried on the user's device.
-    sample: Callable[[Tensor], tuple[Any, ...]] = lambda noise: (noise,)
+    #: ``sample(draw, *variant)`` makes the arguments of a small job, so that a kernel can be tried on the user's
+    #: device. The variant has defaults.
+    sample: Callable[..., tuple[Any, ...]]
+    #: ``torch.compile`` keeps code on disk that calls the operators by name. So this goes up, and renames them,
+    #: whenever the arguments or the trail of a released operation change.
+    revision: int = 1
 
     def __call__(self, reference: _Reference) -> _Reference:
         """The operation, under the name of its reference."""
@@ -107,8 +115,7 @@ class Operation:
         kinds = {name: kind for name, kind in get_type_hints(reference).items() if name != "return"}
         self.call: Any = namedtuple("Call", kinds)  # type: ignore[misc]
         self._readers = [schema.reader(kind) for kind in kinds.values()]
-        if self.devices:
-            self._define(", ".join(" ".join(leaf) for each in kinds.items() for leaf in schema.declare(*each)))
+        self._define(", ".join(" ".join(leaf) for each in kinds.items() for leaf in schema.declare(*each)))
         OPERATIONS[self.name] = self
         return standing_for(reference, lambda *arguments: self.run(*arguments))
 
@@ -130,8 +137,8 @@ class Operation:
         if not all(modes.is_ordinary(x) for x in tensors) or modes.needs_gradient(*constants):
             return self.reference(*arguments)
         if job is not None:
-            variant = tuple(constant(n) for n in job.variant)
-            if backend.is_loaded(self.name, first.device, first.dtype, variant, choice == "kernel"):
+            variants = (tuple(constant(n) for n in variant) for variant in job.variants)
+            if all(is_trusted(self.name, first.device, first.dtype, each, choice == "kernel") for each in variants):
                 result: Tensor = self._operator(*leaves) if is_compiling else self._apply(None, *leaves)
                 return result
         return self.reference(*arguments) if by_hand is None else self._apply(by_hand, *leaves)
@@ -148,6 +155,16 @@ class Operation:
         )
         return results
 
+    def room_for_results(self, call: Call, trains: bool) -> list[Tensor | None]:
+        """The result and any trail, which the forward kernel is to fill in."""
+        trail = getattr(backend.kernels(self.name, call[0].device), "trail", self.trail)
+        shapes = [self.shape(call), *([] if trail is None else [trail(call) if trains else None])]
+        return [None if shape is None else call[0].new_empty(shape, dtype=self.result_dtype) for shape in shapes]
+
+    def room_for_gradients(self, call: Call, wanted: Sequence[bool]) -> list[Tensor | None]:
+        """The same for the backward kernel."""
+        return [room_like(x) if is_wanted else None for x, is_wanted in zip(call, wanted, strict=False)]
+
     def _has_kernel_for(self, x: Tensor) -> bool:
         is_there = x.device.type in self.devices and backend.has_kernels(x.device)
         return is_there and x.dtype in self.dtypes and x.numel() > 0
@@ -159,33 +176,33 @@ class Operation:
         return result
 
     def _define(self, parameters: str) -> None:
-        forward, backward = f"{self.name}_forward", f"{self.name}_backward"
+        overload = f".v{self.revision}" if self.revision > 1 else ""
+        forward, backward, joined = (f"{self.name}{part}{overload}" for part in ("_forward", "_backward", ""))
         LIBRARY.define(f"{forward}(bool trains, {parameters}) -> Tensor[]")
         LIBRARY.define(f"{backward}(Tensor upstream, Tensor? trail, bool[] wanted, {parameters}) -> Tensor[]")
-        for key in ("Meta", *map(str.upper, self.devices)):
-            LIBRARY.impl(forward, partial(self._fill_results, key != "Meta"), key)
-            LIBRARY.impl(backward, partial(self._fill_gradients, key != "Meta"), key)
-        LIBRARY.define(f"{self.name}({parameters}) -> Tensor")
-        LIBRARY.impl(self.name, partial(self._apply, None), "CompositeImplicitAutograd")
-        operators = (getattr(torch.ops.sonograd, name).default for name in (forward, backward, self.name))
-        self._forward, self.backward, self._operator = operators
+        for name, fill in ((forward, self._fill_results), (backward, self._fill_gradients)):
+            LIBRARY.impl(name, partial(fill, True), "CompositeExplicitAutograd")
+            torch.library.register_fake(f"sonograd::{name}", partial(fill, False), lib=LIBRARY)
+        LIBRARY.define(f"{joined}({parameters}) -> Tensor")
+        LIBRARY.impl(joined, partial(self._apply, None), "CompositeImplicitAutograd")
+        find = attrgetter(*(name if overload else f"{name}.default" for name in (forward, backward, joined)))
+        self._forward, self.backward, self._operator = find(torch.ops.sonograd)
 
     def _fill_results(self, has_values: bool, trains: bool, *leaves: Any) -> list[Tensor]:
         call = self.rebuild(leaves)
-        results: list[Any] = [call[0].new_empty(self.shape(call), dtype=self.result_dtype)]
-        if self.trail is not None:
-            results.append(call[0].new_empty(self.trail(call), dtype=self.result_dtype) if trains else None)
+        results = self.room_for_results(call, trains)
         if has_values:
             backend.kernels(self.name, leaves[0].device).forward(call, *results)
-        return results if trains else results[:1]
+        return [result for result in results if result is not None]
 
     def _fill_gradients(
         self, has_values: bool, upstream: Tensor, trail: Any, wanted: Any, *leaves: Any
     ) -> list[Tensor]:
-        gradients = [room_like(x) if is_wanted else None for x, is_wanted in zip(leaves, wanted, strict=False)]
+        call = self.rebuild(leaves)
+        gradients = self.room_for_gradients(call, wanted)
         if has_values:
-            trails = [trail] if self.trail is not None or self.keeps_result else []
-            backend.kernels(self.name, upstream.device).backward(self.rebuild(leaves), upstream, *trails, *gradients)
+            trails = [trail] if trail is not None or self.keeps_result else []
+            backend.kernels(self.name, upstream.device).backward(call, upstream, *trails, *gradients)
         return [gradient for gradient in gradients if gradient is not None]
 
 

@@ -7,8 +7,10 @@ from importlib import metadata
 import torch
 
 import sonograd
+from sonograd._runtime import trial
 from sonograd._runtime.backend import has_kernels
-from sonograd._runtime.fused import OPERATIONS, Operation
+from sonograd._runtime.fused import OPERATIONS
+from sonograd._runtime.trust import describe
 from sonograd.cli._errors import checked_backend, first_line
 
 _PACKAGES = ("numpy", "numba", "soundfile", "av", "cuda-bindings", "matplotlib")
@@ -39,18 +41,24 @@ def _why_no_cuda() -> str:
     return "this PyTorch is built without CUDA" if torch.version.cuda is None else "PyTorch sees no GPU"
 
 
-def _try_kernel(operation: Operation, device: torch.device) -> str:
-    """Run a kernel on its sample, forward and backward, and compare it with the reference."""
-    noise = torch.randn(2, 4000, generator=torch.Generator().manual_seed(0)).to(device).requires_grad_()
-    results = []
-    for backend in ("kernel", "reference"):
-        with sonograd.backend(backend):
-            value = operation.run(*operation.sample(noise))
-        results.append((value, *(torch.autograd.grad(value, noise, value) if value.requires_grad else ())))
-    error = torch.stack([(a - b).abs().max() / b.abs().max() for a, b in zip(*results, strict=True)]).max().item()
-    if not error < 1e-3:
-        raise RuntimeError(f"it differs from the reference by {error:.1e}; set SONOGRAD_BACKEND=reference")
-    return f"works, and is within {error:.0e} of the reference"
+def _cuda_versions() -> str:
+    try:
+        from sonograd._runtime.cuda.launch import versions
+
+        return versions()
+    except Exception as error:
+        return f"unavailable: {describe(error)}"
+
+
+def _try_kernel(name: str, device: torch.device) -> tuple[bool, str]:
+    """Whether a kernel agrees with the reference on its sample, forward and backward, and what to say of it."""
+    try:
+        verdict = trial.run(name, device)
+    except Exception as error:
+        return False, "fails: " + describe(error).partition("\n")[0]
+    if verdict.agrees:
+        return True, f"works, and every value is within {verdict.error:.0e} of the reference"
+    return False, f"fails: it differs from the reference by {verdict.error:.1e}; set SONOGRAD_BACKEND=reference"
 
 
 def _show(label: str, text: str) -> None:
@@ -72,15 +80,12 @@ def run(options: argparse.Namespace) -> int:
     status = 0
     for device in devices:
         if device.type == "cuda":
-            _show(str(device), torch.cuda.get_device_name(device))
+            _show(str(device), f"{torch.cuda.get_device_name(device)}, {_cuda_versions()}")
         for name, operation in sorted(OPERATIONS.items()):
-            if device.type not in operation.devices:
-                continue
-            try:
-                verdict = _try_kernel(operation, device)
-            except Exception as error:
-                verdict, status = f"fails: {first_line(error.__cause__ or error)}", 1
-            _show(f"{name} kernel, {device}", verdict)
+            if device.type in operation.devices:
+                works, verdict = _try_kernel(name, device)
+                status |= not works
+                _show(f"{name} kernel, {device}", verdict)
     if len(devices) == 1:
         _show("every kernel, cuda", f"not used: {_why_no_cuda()}")
     return status

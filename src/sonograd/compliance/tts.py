@@ -15,13 +15,14 @@ from sonograd._core.buffers import TableModule
 from sonograd._core.checks import check_framing, check_length, check_positive, check_waveform
 from sonograd._core.framing import Framing, centred, choose_framing, count_each_frames
 from sonograd._core.precision import widen
-from sonograd._core.tables import loss_table, table_for
+from sonograd._core.tables import table_for
 from sonograd._design.banks import design_frame_bank
 from sonograd._design.windows import design_chosen_window
 from sonograd.functional._lengths import as_lengths, item_lengths
 from sonograd.functional._pairs import waveforms
 from sonograd.functional._spectral_loss import Objective, Resolution, Terms, find_levels, find_terms, resolve
 from sonograd.losses._arguments import one_each
+from sonograd.losses._stft import resolutions_of
 
 __all__ = ["L1SpecLoss", "MultiScaleSTFTLoss", "MultiScaleSubbandSTFTLoss", "STFTLoss", "TorchSTFT"]
 
@@ -105,18 +106,15 @@ class TorchSTFT(TableModule):
     def _outer_edge(self) -> int:
         return choose_framing(self.n_fft, self.hop_length, False, "reflect", "same" if self.pad_wav else None).left
 
-    def _resolution(self, x: Tensor) -> Resolution:
-        """What a loss measures with this transform."""
+    def _tables(self) -> dict[str, Tensor | None]:
+        """Those that a loss measures with, in place of calling this transform."""
         if type(self).forward is not TorchSTFT.forward:
             raise NotImplementedError("the losses do not call their stft; to change it, override the loss's forward")
         if self.pad_wav or self.normalized or self.power is not None or self.do_amp_to_db:
             raise NotImplementedError("the losses take no pad_wav, normalized, power or do_amp_to_db in their stft")
-        return self._analysis(
-            loss_table(x, "window", self.window),
-            None if self.mel_basis is None else loss_table(x, "mel_basis", self.mel_basis),
-        )
+        return {"window": self.window, "mel_basis": self.mel_basis}
 
-    def _analysis(self, window: Tensor, basis: Tensor | None) -> Resolution:
+    def _resolution(self, window: Tensor, basis: Tensor | None) -> Resolution:
         window, power = (
             window * self.n_fft**-0.5 if self.normalized else window,
             1.0 if self.power is None else self.power,
@@ -139,7 +137,7 @@ class TorchSTFT(TableModule):
         samples, edge = widen(x[:, 0] if x.dim() == 3 and x.shape[1] == 1 else x), self._outer_edge()
         if edge > 0:
             samples = padded.pad(samples, edge, edge, "reflect", lengths)
-        levels = find_levels(samples, self._analysis(window, basis), None if lengths is None else lengths + 2 * edge)
+        levels = find_levels(samples, self._resolution(window, basis), None if lengths is None else lengths + 2 * edge)
         if self.do_amp_to_db:
             levels = (self.spec_gain * levels.clamp_min(1e-5)).log()
         return padded.keep(levels, None if lengths is None else self.output_lengths(lengths))
@@ -148,7 +146,7 @@ class TorchSTFT(TableModule):
 def _terms(transforms: Sequence[Any], y_hat: Tensor, y: Tensor, lengths: Tensor | None, w_sc: float = 1.0) -> Terms:
     """The means over the resolutions."""
     signals = waveforms("y_hat", y_hat, "y", y, lengths)
-    resolutions = [each._resolution(signals.trained()) for each in transforms]
+    resolutions = resolutions_of(transforms, signals.trained())
     terms = find_terms(signals, resolutions, Objective((w_sc, 1.0, 0.0, 0.0)))
     return {name: term.mean() for name, term in terms.items()}
 

@@ -12,8 +12,10 @@ from sonograd._core.checks import (
     check_tensor,
     check_waveform,
 )
+from sonograd._core.framing import as_rows, pad
 from sonograd._core.graphs import for_any_length, require_fixed
-from sonograd._core.precision import cast, widen, widest_dtype
+from sonograd._core.precision import cast, restore, widen, widest_dtype
+from sonograd._ops.resample import interpolate
 
 
 def check_mode(mode: str) -> None:
@@ -60,6 +62,15 @@ def convolve(x: Tensor, y: Tensor, mode: str = "full") -> Tensor:
         widen(cast(longer, working)), widen(cast(shorter, working)), (n + m - 1 - length) // 2, length
     )
     return cast(result.round() if dtype == torch.int64 else result, dtype).contiguous()
+
+
+def correlate(signals: list[Tensor], taps: Tensor) -> list[Tensor]:
+    """``sum_k taps[k] * signal[t + k - len(taps) // 2]`` for each ``(..., time)``, which is zero beyond its ends.
+
+    This is resampling between equal rates, so one kernel does it each way. That takes an even number of taps.
+    """
+    kernel = pad(taps, 0, 2 - taps.shape[0] % 2, "constant")[None]
+    return [restore(interpolate(as_rows(widen(x)), kernel, 1, 1, x.shape[-1]).reshape(x.shape), x) for x in signals]
 
 
 def fftconvolve(x: Tensor, y: Tensor, mode: str = "full") -> Tensor:

@@ -7,11 +7,11 @@ from torch import Tensor
 
 from sonograd._core.checks import check_bins, check_floating, check_frequency
 from sonograd._core.precision import matmul, widen
-from sonograd._core.tables import placed, table_for
+from sonograd._core.tables import placed, table_for, tables_for
 from sonograd._design.banks import design_dct, design_linear_bank, design_mel_bank
 from sonograd._ops.bands import Level, bands, no_cleaning
 from sonograd._ops.pseudo_inverse import pseudo_inverse
-from sonograd.functional._spectrogram import Settings, analyse, prepare
+from sonograd.functional._spectrogram import Settings, analyse, check_input, prepare
 
 
 def design_fbanks(
@@ -115,8 +115,9 @@ def analyse_bands(
     power = settings.power
     if power is None or not settings.onesided or bank.dim() != 2 or bank.shape[0] != settings.framing.size // 2 + 1:
         return apply_bank(analyse(waveform, window, settings, lengths), bank, "specgram", bank_name)
+    check_input(waveform, window, settings)
+    window, bank = tables_for("waveform", waveform, [("window", window), (bank_name, bank)])
     signal, window, lengths = prepare(waveform, window, settings, lengths)
-    bank = table_for("waveform", window if window.requires_grad else waveform, bank_name, bank)
     level = Level(power) if root_guard is None else Level(1.0, *root_guard)
     return bands(signal, window, bank, lengths, settings.framing, level, no_cleaning()).transpose(-1, -2)
 

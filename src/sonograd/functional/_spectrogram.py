@@ -106,15 +106,18 @@ def normalizer(window: Tensor, normalization: str, n_fft: int) -> Tensor:
     return safe.power(window.square().sum(), 0.5).clamp_min(safe.floor())
 
 
-def prepare(
-    waveform: Tensor, window: Tensor, settings: Settings, lengths: Tensor | None
-) -> tuple[Tensor, Tensor, Tensor | None]:
-    """The waveform, the window and the lengths, checked, and with ``pad`` and the normalisation in them."""
+def check_input(waveform: Tensor, window: Tensor, settings: Settings) -> None:
+    """Require a window and a waveform that suit the settings."""
     check_window(window, settings.win_length)
     check_waveform("waveform", waveform, not settings.onesided)
     check_length("waveform", waveform.shape[-1], max(least_length(settings.framing), 1) - 2 * settings.pad)
-    lengths = item_lengths("waveform", waveform, lengths)
-    window, signal = table_for("waveform", waveform, "window", window), widen(waveform)
+
+
+def prepare(
+    waveform: Tensor, window: Tensor, settings: Settings, lengths: Tensor | None
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    """A checked waveform, its window and the lengths, with ``pad`` and the normalisation in them."""
+    signal, lengths = widen(waveform), item_lengths("waveform", waveform, lengths)
     if settings.normalization != "":
         window = window / normalizer(window, settings.normalization, settings.framing.size)
     if settings.pad > 0:
@@ -126,7 +129,8 @@ def prepare(
 
 def analyse(waveform: Tensor, window: Tensor, settings: Settings, lengths: Tensor | None) -> Tensor:
     """:func:`spectrogram`, given its record."""
-    signal, window, lengths = prepare(waveform, window, settings, lengths)
+    check_input(waveform, window, settings)
+    signal, window, lengths = prepare(waveform, table_for("waveform", waveform, "window", window), settings, lengths)
     framing, power = settings.framing, settings.power
     if power is None:
         values = (

@@ -10,7 +10,7 @@ from sonograd._design.windows import WindowChoice
 from sonograd.functional._pairs import Signals, waveforms
 from sonograd.functional._spectral_loss import TERMS, map_means
 from sonograd.losses._arguments import for_each, one_each
-from sonograd.losses._stft import STFTLoss, can_evaluate_together, evaluate
+from sonograd.losses._stft import STFTLoss, can_evaluate_together, evaluate, resolutions_of
 
 
 class MultiResolutionSTFTLoss(nn.Module):
@@ -117,6 +117,8 @@ def _by_row(value: Any, loss: Any, signals: Signals) -> Any:
     if not isinstance(value, Tensor) or value.dim() != 3:
         return value
     means = (
-        value.mean((1, 2)) if signals.lengths is None else map_means(value, loss._resolution(value), signals.lengths)
+        value.mean((1, 2))
+        if signals.lengths is None
+        else map_means(value, resolutions_of([loss], value)[0], signals.lengths)
     )
     return means.reshape(signals.leading)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from sonograd._core import safe
 from sonograd._core.checks import check_integer, check_non_negative, check_trainable
 from sonograd._core.framing import Framing, choose_framing, least_length
-from sonograd._core.tables import loss_table
+from sonograd._core.tables import loss_tables
 from sonograd._design.banks import design_frame_bank
 from sonograd._design.windows import WindowChoice, design_chosen_window
 from sonograd.functional._pairs import waveforms
@@ -115,13 +115,9 @@ class MultiScaleMelLoss(nn.Module):
     def _framing(self, scale: Any) -> Framing:
         return choose_framing(scale.n_fft, scale.hop_length, True, "reflect", self.padding)
 
-    def _resolution(self, scale: Any, x: Tensor, w_log: float, w_lin: float) -> Resolution:
+    def _resolution(self, scale: Any, window: Tensor, bank: Tensor | None, w_log: float, w_lin: float) -> Resolution:
         log_squared, lin_squared = self.log_distance == "L2", self.lin_distance == "L2"
         w_log = w_log / math.log(10) ** (2 if log_squared else 1)
-        window, bank = (
-            loss_table(x, "window", scale.window),
-            None if scale.fb is None else loss_table(x, "fb", scale.fb),
-        )
         logs: dict[str, Any] = {
             "log_floor": max(self.log_floor, safe.floor()),
             "log_offset": self.log_offset,
@@ -146,15 +142,18 @@ class MultiScaleMelLoss(nn.Module):
         w_logs, w_lins = for_each("w_log_mag", self.w_log_mag, count), for_each("w_lin_mag", self.w_lin_mag, count)
         is_fixed = are_numbers(w_logs + w_lins)
         weights = zip(w_logs, w_lins, strict=True) if is_fixed else [(1.0, 1.0)] * count
+        scales = cast(list[Scale], self.scales)
+        tables = loss_tables(signals.trained(), [{"window": each.window, "fb": each.fb} for each in scales])
         resolutions = [
-            self._resolution(scale, signals.trained(), *pair) for scale, pair in zip(self.scales, weights, strict=True)
+            self._resolution(scale, window, bank, *pair)
+            for scale, (window, bank), pair in zip(scales, tables, weights, strict=True)
         ]
         if is_fixed and self.reduction == "mean":
             return total(signals, resolutions)
         _, logs, lins = row_terms(signals, resolutions).unbind(-1)
-        scales = (
+        of_scales = (
             logs + lins
             if is_fixed
             else torch.stack([u * log + v * lin for u, v, log, lin in zip(w_logs, w_lins, logs, lins, strict=True)])
         )
-        return reduced(scales.sum(0), signals.leading, self.reduction)
+        return reduced(of_scales.sum(0), signals.leading, self.reduction)

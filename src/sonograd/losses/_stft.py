@@ -21,7 +21,7 @@ from sonograd._core.framing import centred
 from sonograd._core.graphs import replaced
 from sonograd._core.modes import is_plain
 from sonograd._core.precision import widen
-from sonograd._core.tables import have_same_values, loss_table
+from sonograd._core.tables import have_same_values, loss_tables
 from sonograd._design.banks import check_bank, design_chroma_bank, design_frame_bank
 from sonograd._design.windows import WindowChoice, design_chosen_window
 from sonograd.functional._pairs import Signals, waveforms
@@ -52,7 +52,7 @@ class STFTLoss(TableModule):
 
     A bin below ``eps`` passes no gradient to the magnitude terms, so a silent estimate gets none; nor does one that
     equals its target. Spectral convergence is very large against a silent target, unless ``sc_floor`` is set. The loss
-    follows its inputs to any device, though ``.to()`` saves a small copy on each call.
+    follows its inputs to any device, though ``.to()`` saves comparing its tables with their copies on each call.
 
     Args:
         fft_size: Samples in a frame.
@@ -174,16 +174,15 @@ class STFTLoss(TableModule):
         """The floored magnitude and the phase ``(..., freq, frame)`` of ``(..., time)``."""
         check_waveform("x", x)
         check_length("x", x.shape[-1], 1)
-        signal, resolution = widen(x), replaced(self._resolution(x), bank=None)
+        signal, resolution = widen(x), replaced(resolutions_of([self], x)[0], bank=None)
         return find_levels(signal, resolution), find_phases(signal, resolution)
 
-    def _resolution(self, x: Tensor) -> Resolution:
+    def _tables(self) -> dict[str, Tensor | None]:
         check_window(self.window, self.win_length)
-        squared = self.mag_distance == "L2"
-        window, bank = (
-            loss_table(x, "window", self.window),
-            None if self.scale is None else loss_table(x, "fb", self.fb)[0].T,
-        )
+        return {"window": self.window, "fb": None if self.scale is None else self.fb}
+
+    def _resolution(self, window: Tensor, fb: Tensor | None) -> Resolution:
+        squared, bank = self.mag_distance == "L2", None if fb is None else fb[0].T
         distances = {"log_offset": self.log_eps, "log_squared": squared, "lin_squared": squared}
         return resolve(
             window, bank, centred(self.fft_size, self.hop_size), 1.0, self.eps, self.scale_invariance, **distances
@@ -275,6 +274,12 @@ def _design_bands(scale: str, fft_size: int, sample_rate: float | None, n_bins: 
     return design_frame_bank(fft_size, sample_rate, 0.0, None, n_bins, "slaney", "slaney")
 
 
+def resolutions_of(losses: Sequence[Any], x: Tensor) -> list[Resolution]:
+    """What each of ``losses`` measures, with its tables ready for ``x``."""
+    tables = loss_tables(x, [loss._tables() for loss in losses])
+    return [loss._resolution(*own) for loss, own in zip(losses, tables, strict=True)]
+
+
 def can_evaluate_together(losses: Sequence[Any]) -> bool:
     """Whether :func:`evaluate`, which takes far fewer operations, does all that calling each of ``losses`` would."""
     if not all(is_plain(loss, STFTLoss) for loss in losses):
@@ -300,5 +305,5 @@ def evaluate(losses: Sequence[STFTLoss], signals: Signals, as_map: bool) -> tupl
             totals, terms = zip(*[evaluate([loss], signals, as_map) for loss in losses], strict=True)
             return torch.stack(totals).mean(0), {name: torch.cat([each[name] for each in terms]) for name in terms[0]}
         signals = first._weighted(signals)
-    resolutions = [loss._resolution(signals.trained()) for loss in losses]
+    resolutions = resolutions_of(losses, signals.trained())
     return mean_loss(signals, resolutions, first._objective(), as_map, first.output != "loss")

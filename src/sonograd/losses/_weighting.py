@@ -6,7 +6,7 @@ from sonograd._core import padded
 from sonograd._core.buffers import TableModule
 from sonograd._core.tables import loss_table
 from sonograd._design.fir import design_a_weighting
-from sonograd.functional import convolve
+from sonograd.functional._convolution import correlate
 
 
 class _Taps(TableModule):
@@ -26,6 +26,6 @@ class FIRFilter(nn.Module):
 
     def forward(self, input: Tensor, target: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Filter both signals, for which anything past ``lengths`` counts as zero."""
-        taps = loss_table(input, "weight", self.fir.weight).flip(-1).view([1] * (input.dim() - 1) + [-1])
-        x, y = (convolve(padded.keep(each, lengths), taps, "same") for each in (input, target))
+        taps = loss_table(input, "weight", self.fir.weight).flatten()
+        x, y = correlate([padded.keep(each, lengths) for each in (input, target)], taps)
         return x, y

@@ -17,6 +17,7 @@ from sonograd.losses import (
     SumAndDifferenceSTFTLoss,
 )
 from sonograd.losses._arguments import one_each
+from sonograd.losses._stft import resolutions_of
 
 
 def _quarter_hops(fft_sizes: Sequence[int]) -> tuple[list[int], list[int], list[int]]:
@@ -107,7 +108,7 @@ class _RaveLoss(MultiResolutionSTFTLoss):
     def forward(self, x: Tensor, y: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Compare an estimate ``x`` with a target ``y``, ``(..., time)``. ``lengths`` imply ``per_item``."""
         signals, losses = waveforms("x", x, "y", y, lengths), cast(list[STFTLoss], self.stft_losses)
-        resolutions = [loss._resolution(signals.trained()) for loss in losses]
+        resolutions = resolutions_of(losses, signals.trained())
         return relative_loss(signals, resolutions, losses[0]._objective())
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:

@@ -14,7 +14,7 @@ from unittest import mock
 import pytest
 import torch
 
-from sonograd._runtime import backend
+from sonograd._runtime import backend, trust
 from sonograd._runtime.fused import OPERATIONS
 from tests.kernels.host.fence import fenced
 
@@ -32,7 +32,8 @@ _DTYPES = {
     "Complex": torch.complex64,
     "State": torch.float64,
     "Index": torch.int64,
-    "Range": torch.int32,
+    "Move": torch.uint8,
+    "Node": torch.float32,
 }
 
 
@@ -66,6 +67,13 @@ def _build(unit, watched):
         return ctypes.CDLL(str(library))
 
 
+def built(unit, name, watched=False):
+    """``run(first_block, end_block, n_threads, downwards, parameters)``, which returns what went wrong, if anything."""
+    kernel = getattr(_build(unit, watched), f"run_{name}")
+    kernel.argtypes, kernel.restype = (*[ctypes.c_uint] * 3, ctypes.c_bool, ctypes.c_void_p), ctypes.c_char_p
+    return kernel
+
+
 def _check_types(unit, name, arguments):
     """The driver copies bytes. An integer in place of a float, or a tensor of another dtype, would be misread."""
     declared = re.search(rf"\b{name}\((.*?)\)", unit.text, re.DOTALL)[1].split(",")
@@ -82,12 +90,30 @@ def _check_types(unit, name, arguments):
 
 
 @contextmanager
-def cuda_on_host(downwards=False, last_blocks=None, watched=False):
+def cuda_for_cpu_tensors(checked):
+    """Every operation that has CUDA kernels takes them for CPU tensors. The caller sees to their launches."""
+
+    def kernels(operation, device):
+        kind = "cuda" if "cuda" in OPERATIONS[operation].devices else "cpu"
+        return importlib.import_module(f"sonograd._ops.{operation}.{kind}")
+
+    with ExitStack() as stack:
+        stack.enter_context(mock.patch.object(backend, "kernels", kernels))
+        stack.enter_context(mock.patch.multiple(trust, _faults={}, _warned=set()))
+        if not checked:
+            stack.enter_context(mock.patch.object(trust, "_find_fault", lambda *key: backend.load(*key) and None))
+        for operation in OPERATIONS.values():
+            stack.enter_context(mock.patch.object(operation, "devices", {"cpu", *operation.devices}))
+        yield
+
+
+@contextmanager
+def cuda_on_host(downwards=False, last_blocks=None, watched=False, checked=False):
     """Send CPU tensors to the CUDA kernels. Threads and blocks take their turns in the given direction.
 
     Tensors are fenced at the end that the blocks reach last. With ``last_blocks``, only that many at the end of each
     grid are run, and nothing is fenced, since that would copy it. A run that is ``watched`` fails on any race, and is
-    slow.
+    slow. Only in one that is ``checked`` is each kernel tried on its first use.
     """
     launch = pytest.importorskip("sonograd._runtime.cuda.launch")
     require_compiler(watched)
@@ -96,30 +122,17 @@ def cuda_on_host(downwards=False, last_blocks=None, watched=False):
         def run(name, n_blocks, *arguments):
             assert 0 < n_blocks < 2**31, "the driver would refuse this grid"
             _check_types(unit, name, arguments)
-            kernel = getattr(_build(unit, watched), f"run_{name}")
-            kernel.argtypes, kernel.restype = (
-                (ctypes.c_uint, ctypes.c_uint, ctypes.c_uint, ctypes.c_bool, ctypes.c_void_p),
-                ctypes.c_char_p,
-            )
             begin = 0 if last_blocks is None else max(n_blocks - last_blocks, 0)
             with ExitStack() as stack:
                 if last_blocks is None:
                     arguments = [
                         stack.enter_context(fenced(x, downwards)) if torch.is_tensor(x) else x for x in arguments
                     ]
-                pointers = stack.enter_context(launch.parameters(arguments))
-                fault = kernel(begin, n_blocks, unit.n_threads, downwards, pointers)
+                parameters = launch.Parameters(arguments)
+                fault = built(unit, name, watched)(begin, n_blocks, unit.n_threads, downwards, parameters.address)
             assert fault is None, f"{name}: {fault.decode()}"
 
         return mock.Mock(launch=run)
 
-    def kernels(operation, device):
-        kind = "cuda" if "cuda" in OPERATIONS[operation].devices else "cpu"
-        return importlib.import_module(f"sonograd._ops.{operation}.{kind}")
-
-    with (
-        mock.patch.object(launch, "program", program),
-        mock.patch.object(backend, "kernels", kernels),
-        mock.patch.object(backend, "_failures", {}),
-    ):
+    with mock.patch.object(launch, "program", program), cuda_for_cpu_tensors(checked):
         yield

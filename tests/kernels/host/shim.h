@@ -80,7 +80,13 @@ static const char* run_grid(void (*body)(), unsigned begin, unsigned end, unsign
 static void __syncthreads() { swapcontext(&host::own.fibers[threadIdx.x], &host::own.scheduler); }
 
 static float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
+static double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
 static unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
+static float flushed(float x) { return fabsf(x) < 0x1p-126f ? 0.0f * x : x; }
+static float quick_root(float x) { return sqrtf(flushed(x)); }
+static float quick_inverse_root(float x) { return 1.0f / quick_root(x); }
+static float quick_inverse(float x) { return flushed(1.0f / flushed(x)); }
+static float quick_log2(float x) { return log2f(flushed(x)); }
 static float half_to_float(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
 static unsigned short float_to_half(float value) { return __builtin_bit_cast(unsigned short, _Float16(value)); }
 

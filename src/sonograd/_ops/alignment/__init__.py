@@ -15,6 +15,7 @@ from torch.nn.functional import pad
 
 from sonograd._core.graphs import for_any_length
 from sonograd._core.precision import widest_dtype
+from sonograd._runtime.draw import Draw
 from sonograd._runtime.fused import Job, fused
 
 
@@ -23,9 +24,13 @@ def least_score() -> float:
     return -1e6
 
 
-def _sample(noise: Tensor) -> tuple[Any, ...]:
-    states, counts = torch.tensor([[0, 1, 0, 2, 0, 2, 0]]), torch.tensor([[1000], [3]])
-    return noise.detach().view(1, 1000, 8), states, *counts
+def _sample(draw: Draw) -> tuple[Any, ...]:
+    labels, log_probs = (
+        draw.integers(1, 3, draw.n_rows, draw.n_steps // 4 + 1),
+        draw.noise(draw.n_rows, draw.length(2), 4),
+    )
+    states = pad(torch.stack([torch.zeros_like(labels), labels], 2).flatten(1), [0, 1])
+    return log_probs.detach(), states, draw.lengths(log_probs.shape[1]), draw.lengths(labels.shape[1])
 
 
 @fused(
@@ -34,7 +39,6 @@ def _sample(noise: Tensor) -> tuple[Any, ...]:
     shape=lambda call: call.log_probs.shape[:2],
     result_dtype=torch.int64,
     n_gradients=0,
-    devices=("cpu",),
     dtypes=(torch.float32, torch.float64),
     sample=_sample,
 )

@@ -13,9 +13,10 @@ import torch
 from torch import Tensor
 
 from sonograd._core import dft, padded, safe
-from sonograd._core.framing import Framing, centred, count_frames, fit_length, unfold
+from sonograd._core.framing import Framing, count_frames, fit_length, unfold
 from sonograd._core.precision import matmul
 from sonograd._ops.stft import magnitudes
+from sonograd._runtime.draw import Draw
 from sonograd._runtime.fused import Call, Job, fused, is_large
 from sonograd._runtime.layout import can_lay_out, count_work
 
@@ -71,7 +72,8 @@ def _magnitudes(
 def has_kernel(signal: Tensor, window: Tensor, bank: Tensor | None, framing: Framing, level: Level, n_fft: int) -> bool:
     """Whether the kernels can find these levels and bands."""
     fits = bank is None or (bank.dim() == 2 and bank.shape[0] == n_fft // 2 + 1 and bank.shape[1] > 0)
-    return fits and level.power in (1, 2) and can_lay_out(signal, window, framing, n_fft)
+    is_normal = not 0 < level.floor + level.offset < safe.smallest_normal(torch.float32)
+    return fits and is_normal and level.power in (1, 2) and can_lay_out(signal, window, framing, n_fft)
 
 
 def fft_size(call: Call) -> int:
@@ -92,7 +94,7 @@ def _job(call: Call) -> Job | None:
     work = cost * count_work(call.signal, call.framing, n_fft)
     # Size comes first, since a short clip would feel the other questions.
     if is_large(work) and has_kernel(call.signal, call.window, call.bank, call.framing, call.level, n_fft):
-        return Job(work, variant(call))
+        return Job(work, [variant(call)])
     return None
 
 
@@ -101,12 +103,16 @@ def _shape(call: Call) -> tuple[int, ...]:
     return *call.signal.shape[:-1], count_frames(call.signal.shape[-1], call.framing), width
 
 
-def _sample(noise: Tensor) -> tuple[Any, ...]:
-    window, bank = torch.hann_window(400, device=noise.device), noise.detach()[0, :2010].view(201, 10).abs()
-    return noise, window, bank, None, centred(400, 160), Level(2.0), no_cleaning()
+def _sample(draw: Draw, n_fft: int = 400, has_bank: int = 1, guards: int = 0, cleans: int = 0) -> tuple[Any, ...]:
+    (signal, window, framing), cleaning = draw.frames(n_fft), no_cleaning()
+    if cleans:
+        framing, cleaning = Framing(len(window), framing.hop), Cleaning(n_fft, draw.one_of(True, False), 0.7)
+        signal = torch.cat([draw.noise(draw.n_rows, n_fft), signal], 1)
+    bank, level = draw.bank(n_fft) if has_bank else None, Level(draw.one_of(1.0, 2.0), 0.0, float(guards))
+    return signal, window, bank, draw.any_lengths(signal.shape[1]), framing, level, cleaning
 
 
-@fused(job=_job, shape=_shape, sample=_sample)
+@fused(job=_job, shape=_shape, sample=_sample, revision=2)
 def bands(
     signal: Tensor,
     window: Tensor,

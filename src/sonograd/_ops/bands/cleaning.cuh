@@ -10,10 +10,10 @@ struct Cleaning {
 __device__ __forceinline__ float frame_total(float share) {
     __shared__ float shares[BLOCK_FRAMES][FRAME_THREADS];
     __syncthreads();
-    shares[threadIdx.x / FRAME_THREADS][threadIdx.x % FRAME_THREADS] = share;
+    shares[own_slot()][own_lane()] = share;
     __syncthreads();
     float total = 0.0f;
-    for (const float each : shares[threadIdx.x / FRAME_THREADS]) total += each;
+    for (const float each : shares[own_slot()]) total += each;
     return total;
 }
 
@@ -23,50 +23,48 @@ struct CleanFrame {
     float mean, emphasis;
     Window window;
 
-    __device__ float sample(int n) const {
-        return n < window.size ? window[n] * fmaf(-emphasis, samples[n ? n - 1 : 0] - mean, samples[n] - mean) : 0.0f;
+    __device__ float sample(unsigned j, int offset) const {
+        const int n = 2 * j + offset;
+        if (n >= window.size) return 0.0f;
+        return window.at(j, offset) * fmaf(-emphasis, samples[n ? n - 1 : 0] - mean, samples[n] - mean);
     }
 
-    __device__ Complex operator()(int, int m) const { return {sample(2 * m), sample(2 * m + 1)}; }
+    __device__ void get(Complex (&values)[1], unsigned j, int offset) const {
+        values[0] = {sample(j, 2 * offset), sample(j, 2 * offset + 1)};
+    }
 };
 
 // transform_frames of one row, with cleaning.
 __device__ __forceinline__ void transform_clean_frames(Buffer* buffer, const float* row, Index first, Layout layout,
                                                        Window window, Cleaning cleaning) {
-    const float* const samples = row + window_start(layout, own_frame(layout, first));
+    const float* const samples = row + window_start(layout, frame_in(own_slot(), layout, first));
     float share = 0.0f;  // counted from the first sample, so that a large offset costs no digits
-    for (int n = threadIdx.x % FRAME_THREADS; n < window.size; n += FRAME_THREADS) share += samples[n] - samples[0];
+    for (int n = own_lane(); n < window.size; n += FRAME_THREADS) share += samples[n] - samples[0];
     const float mean = cleaning.mean_weight * (samples[0] + frame_total(share) / window.size);
     begin_transform<1>(buffer, CleanFrame{samples, mean, cleaning.emphasis, window});
     finish_transform<1>(buffer);
 }
 
-struct FlatWindow {
-    int size;
-
-    __device__ float operator[](int) const { return 1.0f; }
-};
-
 // add_adjoints with a stride of 1, for frames that were cleaned.
 __device__ __forceinline__ void add_clean_adjoints(float* row, Stretch own, Buffer* buffers, Index first, Layout layout,
                                                    Window window, Cleaning cleaning) {
     constexpr int ROUNDS = (N_FFT + FRAME_THREADS - 1) / FRAME_THREADS;
-    Buffer& frame = buffers[threadIdx.x / FRAME_THREADS];
-    transform_back(&frame);
-    const auto of_emphasised = [&](int n) { return n < window.size ? window[n] * frame.sample(n) : 0.0f; };
+    float* const frame = buffers[own_slot()].samples();
+    transform_back(buffers + own_slot(), window);
+    const auto of_emphasised = [&](int n) { return n < window.size ? frame[n] : 0.0f; };
     float of_centred[ROUNDS], share = 0.0f;
 #pragma unroll
     for (int round = 0; round < ROUNDS; ++round) {
-        const int n = threadIdx.x % FRAME_THREADS + round * FRAME_THREADS;
+        const int n = own_lane() + round * FRAME_THREADS;
         const float of_successors = of_emphasised(n + 1) + (n == 0 ? of_emphasised(0) : 0.0f);
         share += of_centred[round] = fmaf(-cleaning.emphasis, of_successors, of_emphasised(n));
     }
     const float mean = cleaning.mean_weight * frame_total(share) / window.size;
 #pragma unroll
     for (int round = 0; round < ROUNDS; ++round) {
-        const int n = threadIdx.x % FRAME_THREADS + round * FRAME_THREADS;
-        if (n < window.size) frame.sample(n) = of_centred[round] - mean;
+        const int n = own_lane() + round * FRAME_THREADS;
+        if (n < window.size) frame[n] = of_centred[round] - mean;
     }
     __syncthreads();
-    add_frames(row, own, buffers, 1, first, layout, FlatWindow{window.size});
+    add_frames(row, own, buffers, 1, first, layout, window.size);
 }

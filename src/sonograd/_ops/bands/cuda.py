@@ -21,33 +21,41 @@ def units(dtype: torch.dtype, n_fft: int, has_bank: int, guards: int, cleans: in
     return [fft_unit("bands", n_fft, preamble, LEVELS_HEADER, "_ops/bands/cleaning.cuh")]
 
 
-def pack(unit: Unit, bank: Tensor | None, n_fft: int, goes_backward: bool) -> tuple[Tensor | None, Tensor | None, int]:
-    """The fields of a ``PackedBank``. Without a bank, the last is the number of bins."""
-    if bank is None:
-        return None, None, n_fft // 2 + 1
+def packed_size(bank: Tensor | None) -> int:
+    """The floats in a ``PackedBank``: a range for each line, and the weights by band and by bin."""
+    return 0 if bank is None else 2 * (sum(bank.shape) + bank.numel())
+
+
+def pack(unit: Unit, packed: Tensor, bank: Tensor, trains: bool) -> None:
+    """Fill in a ``PackedBank``. Only a backward pass needs its bins."""
     n_bins, n_bands = bank.shape
-    ranges, weights = bank.new_empty(n_bands + n_bins, 2, dtype=torch.int32), bank.new_empty(2, n_bins, n_bands)
-    launch(unit, "pack_kernel", n_bands + n_bins * goes_backward, ranges, weights, bank, n_bands)
-    return ranges, weights, n_bands
+    launch(unit, "pack_kernel", n_bands + n_bins * trains, packed, *grid_of(bank), n_bands)
 
 
-def _launch(call: Call, goes_backward: bool, result: Tensor, *upstream: Any) -> None:
+def trail(call: Call) -> tuple[int]:
+    """The packed bank is kept for the backward pass."""
+    return (packed_size(call.bank),)
+
+
+def _launch(call: Call, packed: Tensor | None, result: Tensor, *upstream: Any) -> None:
     signal, window, bank, lengths, framing, level, cleaning = call
     (unit,), (n_rows, ends), n_fft = units(signal.dtype, *variant(call)), rows_of(signal, lengths), fft_size(call)
     layout = lay_out(signal.shape[-1], framing, len(window))
-    sizes = layout, n_rows, n_fft
-    n_parts = parts_to_write(*sizes, len(window)) if goes_backward else parts_to_read(*sizes)
-    tables = window, len(window), *pack(unit, bank, n_fft, goes_backward)
+    n_parts = parts_to_write(layout, n_rows, n_fft, len(window)) if upstream else parts_to_read(layout, n_rows, n_fft)
+    tables = window, len(window), *((None, n_fft // 2 + 1) if bank is None else (packed, bank.shape[1]))
     arguments = n_parts, signal, ends, layout, *tables, *level, float(cleaning.remove_mean), cleaning.emphasis
-    name = "backward_kernel" if goes_backward else "forward_kernel"
-    launch(unit, name, n_rows * n_parts, result, *upstream, *arguments)
+    launch(unit, "backward_kernel" if upstream else "forward_kernel", n_rows * n_parts, result, *upstream, *arguments)
 
 
-def forward(call: Call, bands: Tensor) -> None:
+def forward(call: Call, bands: Tensor, kept: Tensor | None) -> None:
     """Fill in the bands."""
-    _launch(call, False, bands if call.lengths is None else bands.zero_())
+    packed = kept
+    if call.bank is not None:
+        packed = bands.new_empty(trail(call)) if kept is None else kept
+        pack(units(bands.dtype, *variant(call))[0], packed, call.bank, kept is not None)
+    _launch(call, packed, bands if call.lengths is None else bands.zero_())
 
 
-def backward(call: Call, upstream: Tensor, gradient: Tensor) -> None:
+def backward(call: Call, upstream: Tensor, packed: Tensor, gradient: Tensor) -> None:
     """Fill in the gradient of the signal."""
-    _launch(call, True, gradient.zero_(), *grid_of(upstream))
+    _launch(call, packed, gradient, *grid_of(upstream))

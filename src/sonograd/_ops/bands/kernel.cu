@@ -14,8 +14,8 @@ __device__ __forceinline__ void analyse(Buffer* spectrum, const float* row, Inde
 // Each row has n_parts blocks, which take turns at its frames. They leave the frames past its length as they are.
 extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
     forward_kernel(float* bands, Index n_parts, const float* signal, const Index* lengths, Layout layout,
-                   const float* window_values, Index win_length, const Range* ranges, const float* weights, Index width,
-                   float exponent, float power_floor, float power_offset, float mean_weight, float emphasis) {
+                   const float* window_values, Index win_length, const float* packed, Index width, float exponent,
+                   float power_floor, float power_offset, float mean_weight, float emphasis) {
     __shared__ Buffer buffers[BLOCK_FRAMES];
     __shared__ float levels[BLOCK_FRAMES][N_BINS];
     const Window window{window_values, int(win_length)};
@@ -24,20 +24,20 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
     signal += row * layout.length;
     bands += row * layout.n_frames * width;
     layout = own_layout(layout, lengths, row);
-    const int slot = threadIdx.x / FRAME_THREADS;
+    const unsigned slot = own_slot();
 
     for (Index first = blockIdx.x % n_parts * BLOCK_FRAMES; first < layout.n_frames; first += n_parts * BLOCK_FRAMES) {
         analyse(buffers + slot, signal, first, layout, window, {mean_weight, emphasis});
-        for (int k = threadIdx.x % FRAME_THREADS; k <= M / 2; k += FRAME_THREADS) {
-            const BinPair x = bin_pair(buffers[slot], k);
-            levels[slot][M - k] = level(x.high);
-            levels[slot][k] = level(x.low);
-        }
+        for_pairs([&](Place place) {
+            const BinPair x = bin_pair(buffers[place.slot], place);
+            levels[place.slot][place.high()] = level(x.high);
+            levels[place.slot][place.low()] = level(x.low);
+        });
         __syncthreads();
         const int n_own = first + slot < layout.n_frames ? width : 0;
-        for (int i = threadIdx.x % FRAME_THREADS; i < n_own; i += FRAME_THREADS) {
+        for (int i = own_lane(); i < n_own; i += FRAME_THREADS) {
             bands[(first + slot) * width + i] =
-                HAS_BANK ? PackedBank{ranges, weights, width}.bands().sum(i, levels[slot]) : levels[slot][i];
+                HAS_BANK ? PackedBank{packed, int(width)}.bands().sum(i, levels[slot]) : levels[slot][i];
         }
     }
 }
@@ -45,29 +45,30 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
 // Each row has n_parts blocks. A block owns a stretch of the gradient, and computes every frame that reaches it.
 extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
     backward_kernel(float* gradient, const float* upstream, Grid grid, Index n_parts, const float* signal,
-                    const Index* lengths, Layout layout, const float* window_values, Index win_length,
-                    const Range* ranges, const float* weights, Index width, float exponent, float power_floor,
-                    float power_offset, float mean_weight, float emphasis) {
+                    const Index* lengths, Layout whole, const float* window_values, Index win_length,
+                    const float* packed, Index width, float exponent, float power_floor, float power_offset,
+                    float mean_weight, float emphasis) {
     __shared__ Buffer buffers[BLOCK_FRAMES];
     const Window window{window_values, int(win_length)};
     const Level<GUARDS> level{exponent, power_floor, power_offset};
-    const Index row = blockIdx.x / n_parts, offset = row * layout.length;
-    layout = own_layout(layout, lengths, row);
-    Buffer& spectrum = buffers[threadIdx.x / FRAME_THREADS];
+    const Index row = blockIdx.x / n_parts, offset = row * whole.length;
+    const Layout layout = own_layout(whole, lengths, row);
 
     const Stretch own = own_stretch(layout, n_parts);
+    clear(gradient + offset, own, layout.length, whole.length, n_parts);
     for (Index first = own.first_frame; first < own.stop_frame; first += BLOCK_FRAMES) {
-        analyse(&spectrum, signal + offset, first, layout, window, {mean_weight, emphasis});
-        const float* const of_frame = upstream + row * grid.row + own_frame(layout, first) * grid.frame;
-        const auto of_level = [&](int k) {
-            if (!HAS_BANK) return of_frame[k * grid.bin];
-            return PackedBank{ranges, weights, width}.bins().sum(k, of_frame, grid.bin);
-        };
-        for (int k = threadIdx.x % FRAME_THREADS; k <= M / 2; k += FRAME_THREADS) {
-            const BinPair x = bin_pair(spectrum, k);
-            const Complex low = level.bin_gradient(x.low, of_level(k));
-            put_bin_pair_gradient(spectrum, k, {low, level.bin_gradient(x.high, of_level(M - k))});
-        }
+        analyse(buffers + own_slot(), signal + offset, first, layout, window, {mean_weight, emphasis});
+        for_pairs([&](Place place) {
+            const float* const of_frame = upstream + row * grid.row + frame_in(place.slot, layout, first) * grid.frame;
+            const auto of_level = [&](unsigned k) {
+                if (!HAS_BANK) return of_frame[k * grid.bin];
+                return PackedBank{packed, int(width)}.bins().sum(k, of_frame, grid.bin);
+            };
+            const BinPair x = bin_pair(buffers[place.slot], place);
+            const Complex low = level.bin_gradient(x.low, of_level(place.low()));
+            const Complex high = level.bin_gradient(x.high, of_level(place.high()));
+            put_bin_pair_gradient(buffers[place.slot], place, {low, high});
+        });
         if constexpr (CLEANS) {
             add_clean_adjoints(gradient + offset, own, buffers, first, layout, window, {mean_weight, emphasis});
         } else {

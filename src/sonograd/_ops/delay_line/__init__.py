@@ -16,6 +16,7 @@ from torch import Tensor
 
 from sonograd._core.framing import pad, take
 from sonograd._core.graphs import for_any_length
+from sonograd._runtime.draw import Draw
 from sonograd._runtime.fused import Job, fused
 
 
@@ -59,9 +60,15 @@ def _by_blocks(readings: Tensor, lags: Tensor, gains: Tensor, reach: int) -> Ten
     return torch.cat(blocks, 1)
 
 
-def _sample(noise: Tensor) -> tuple[Any, ...]:
-    lags = torch.arange(noise.shape[1])[None] % 7
-    return noise[:, None], lags, noise.detach()[:, None].sigmoid() / 2, 0.5, 8
+def _sample(draw: Draw) -> tuple[Any, ...]:
+    signal = draw.signal(100)
+    return (
+        signal[:, None],
+        draw.integers(0, 6, 1, signal.shape[1]),
+        draw.table(2, 1, signal.shape[1]).to(draw.dtype) / 3,
+        0.5,
+        8,
+    )
 
 
 @fused(

@@ -17,11 +17,12 @@ import torch
 from torch import Tensor
 
 from sonograd._core import safe
-from sonograd._core.framing import Framing, centred, count_frames, full_window
+from sonograd._core.framing import Framing, full_window
 from sonograd._core.modes import needs_gradient
-from sonograd._ops.istft import inverse_gain, istft
-from sonograd._ops.stft import stft
+from sonograd._ops.istft import istft
+from sonograd._ops.stft import stft, transform
 from sonograd._runtime.backend import backend
+from sonograd._runtime.draw import Draw
 from sonograd._runtime.fused import Call, Job, Passes, differentiate, fused, room_like
 from sonograd._runtime.layout import can_lay_out, count_work
 
@@ -96,14 +97,15 @@ def _job(call: Call) -> Job | None:
     n_fft = call.framing.size
     if not can_lay_out(call.state, call.window, call.framing, n_fft) or needs_gradient(call.window, call.gain):
         return None
-    return Job(2 * call.iterations.n_iter * count_work(call.state, call.framing, n_fft), (n_fft,))
+    return Job(2 * call.iterations.n_iter * count_work(call.state, call.framing, n_fft), [(n_fft,)])
 
 
-def _sample(noise: Tensor) -> tuple[Any, ...]:
-    framing, window = centred(64, 32), torch.hann_window(64, device=noise.device)
-    n_frames = count_frames(noise.shape[1], framing)
-    gain = inverse_gain(window, n_frames, None, framing, noise.shape[1])
-    return noise, noise.new_ones(n_frames, 33), window, gain, framing, Iterations(1, 0.5)
+def _sample(draw: Draw, n_fft: int = 64) -> tuple[Any, ...]:
+    latest, window, framing = draw.frames(n_fft)
+    state, gain = torch.stack([latest, draw.noise(*latest.shape)]), draw.table(latest.shape[1])
+    # A large magnitude on a bin that is nearly zero would magnify the rounding of its phase.
+    sizes = transform(state[0] - 0.5 * state[1], window, None, framing, True).abs()
+    return state, sizes * draw.table(*sizes.shape), window, gain, framing, Iterations(1, 0.5)
 
 
 @fused(job=_job, trail=_trail, n_gradients=4, by_hand=_by_hand, sample=_sample)

@@ -20,7 +20,7 @@ def units(dtype: torch.dtype, n_fft: int) -> list[Unit]:
 
 def _launch(name: str, call: Call, signal: Tensor, *others: Tensor) -> Tensor:
     n_fft, n_rows, size = call.framing.size, rows_of(signal, None)[0], len(call.window)
-    layout, result = lay_out(signal.shape[-1], call.framing, size), signal.new_zeros(signal.shape)
+    layout, result = lay_out(signal.shape[-1], call.framing, size), room_like(signal)
     n_parts = parts_to_write(layout, n_rows, n_fft, size)
     arguments = n_parts, signal, call.magnitude, layout, call.window, size
     launch(fft_unit("griffin_lim", n_fft), name, n_rows * n_parts, result, *others, *arguments)

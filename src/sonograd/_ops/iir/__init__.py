@@ -18,6 +18,7 @@ from torch import Tensor
 from sonograd._core.convolution import convolve, toeplitz
 from sonograd._core.framing import as_rows, pad
 from sonograd._core.graphs import for_any_length
+from sonograd._runtime.draw import Draw
 from sonograd._runtime.fused import Call, Job, fused
 
 #: There, one thread keeps the past outputs and the coefficients in its registers.
@@ -36,6 +37,7 @@ def _by_doubling(signal: Tensor, b: Tensor, a: Tensor) -> Tensor:
     Multiply both polynomials by ``A(-z)``. The new denominator has only even powers, so it is of second order again at
     twice the lag. Once the lag is as long as the signal, the denominator does nothing.
     """
+    b, a = b / a[:, :1], a / a[:, :1]  # which changes no value, but gives a[0] the gradient that it has in B / A
     outputs = _add_echoes(b[:, :1] * signal, signal, b[:, 1:2], b[:, 2:], 1)
     near, far, lag = -a[:, 1:2], a[:, 2:], 1
     while lag < signal.shape[-1]:
@@ -65,12 +67,17 @@ def _by_blocks(signal: Tensor, b: Tensor, a: Tensor) -> Tensor:
 def _job(call: Call) -> Job | None:
     order = call.a.shape[-1] - 1
     # Even over a short clip the reference takes a hundred operations, so the kernel pays early.
-    return Job(64 * call.signal.numel(), (order,)) if call.signal.is_cpu or order <= _MOST_ORDER_ON_CUDA else None
+    return Job(64 * call.signal.numel(), [(order,)]) if call.signal.is_cpu or order <= _MOST_ORDER_ON_CUDA else None
 
 
-def _sample(noise: Tensor) -> tuple[Any, ...]:
-    a = torch.tensor([1.0, -1.1, 0.4], dtype=torch.float64, device=noise.device)
-    return noise, a.flip(0), a
+def _sample(draw: Draw, order: int = 2) -> tuple[Any, ...]:
+    # Coefficients that fall off like this have their poles well within the unit circle.
+    decay, filters = (
+        (-0.3) ** torch.arange(order + 1, dtype=torch.float64, device="cpu"),
+        draw.one_of((), (draw.n_rows,)),
+    )
+    b, a = draw.table(2, *filters, order + 1) * decay
+    return draw.signal(128), b.requires_grad_(), (a / a[..., :1]).requires_grad_()
 
 
 @fused(

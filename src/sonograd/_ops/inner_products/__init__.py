@@ -4,11 +4,18 @@ An error's energy is a difference of such products. In float32 that would lose a
 keeps six at 100 dB. The kernel converts samples as it reads them, and so saves no copy.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from sonograd._core.precision import matmul, widest
+from sonograd._runtime.draw import Draw
 from sonograd._runtime.fused import Job, fused
+
+
+def _sample(draw: Draw) -> tuple[Any, ...]:
+    return draw.noise(draw.n_rows, 3, draw.length(100)), draw.noise(draw.n_rows, 3, draw.length(100))
 
 
 @fused(
@@ -17,7 +24,7 @@ from sonograd._runtime.fused import Job, fused
     result_dtype=torch.float64,
     n_gradients=2,
     devices=("cpu",),
-    sample=lambda noise: (noise[None], noise.detach().flip(-1)[None]),
+    sample=_sample,
 )
 def inner_products(estimates: Tensor, targets: Tensor) -> Tensor:
     """``(item, source + 2, source)``, for two signals ``(item, source, time)``.

@@ -6,10 +6,13 @@ inner product of the last lines. With the unit line ``u`` and its gradient ``g``
 ``(g - mean(g) - (g . u) u) / norm``. The kernel never stores the segments, which are thirty times the envelopes.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from sonograd._core import safe
+from sonograd._runtime.draw import Draw
 from sonograd._runtime.fused import Job, fused
 
 #: The frames of a segment, which last 384 ms.
@@ -42,12 +45,17 @@ def _normalised(x: Tensor, dim: int) -> Tensor:
     return centred * root(energy.masked_fill(energy < ROUNDING * x.shape[dim] * mean.square(), 0.0), -0.5)
 
 
+def _sample(draw: Draw) -> tuple[Any, ...]:
+    estimate, target = draw.table(2, draw.n_rows, SEGMENT + draw.length(1), 15).requires_grad_()
+    return estimate, target, False
+
+
 @fused(
     job=lambda call: Job(SEGMENT * call.estimate.numel()),
     shape=lambda call: (call.estimate.shape[0], call.estimate.shape[1] - SEGMENT + 1),
     n_gradients=2,
     devices=("cpu",),
-    sample=lambda noise: (noise.view(2, -1, 16).abs(), noise.detach().view(2, -1, 16).square(), False),
+    sample=_sample,
 )
 def score_segments(estimate: Tensor, target: Tensor, extended: bool) -> Tensor:
     """The scores ``(row, segment)`` of two envelopes ``(row, frame, band)``. A segment begins at every frame."""

@@ -11,10 +11,11 @@ import torch
 from torch import Tensor
 
 from sonograd._core import dft, padded
-from sonograd._core.framing import Framing, centred, count_samples, excerpt, fit_length, overlap_add
+from sonograd._core.framing import Framing, count_frames, excerpt, fit_length, overlap_add
 from sonograd._core.graphs import is_exported
 from sonograd._core.precision import matmul, widest
 from sonograd._core.tables import memoized
+from sonograd._runtime.draw import Draw
 from sonograd._runtime.fft_plan import SIZES
 from sonograd._runtime.fused import Call, Job, fused
 from sonograd._runtime.layout import Layout, lay_out
@@ -47,13 +48,16 @@ def lay_out_sum(call: Call) -> Layout:
 
 def _job(call: Call) -> Job | None:
     n_fft = call.framing.size
-    return Job(2 * call.spectra.numel(), (n_fft,)) if n_fft in SIZES and call.gain.numel() > 0 else None
+    return Job(2 * call.spectra.numel(), [(n_fft,)]) if n_fft in SIZES and call.gain.numel() > 0 else None
 
 
-def _sample(noise: Tensor) -> tuple[Any, ...]:
-    spectra, framing = torch.view_as_complex(noise[:, :3960].unflatten(1, (33, 60, 2))), centred(64, 16)
-    window = torch.hann_window(64, device=noise.device)
-    return spectra, window, inverse_gain(window, 60, None, framing, count_samples(60, framing)), None, framing
+def _sample(draw: Draw, n_fft: int = 64) -> tuple[Any, ...]:
+    signal, _, framing = draw.frames(n_fft)
+    spectra = draw.noise(draw.n_rows, n_fft // 2 + 1, count_frames(signal.shape[1], framing))
+    spectra, gain = draw.one_of(
+        (spectra, draw.table(*signal.shape)), (spectra.mT.contiguous().mT, draw.table(signal.shape[1]))
+    )
+    return spectra, draw.table(n_fft), gain, draw.any_lengths(spectra.shape[2]), framing
 
 
 @fused(

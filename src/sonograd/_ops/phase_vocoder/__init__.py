@@ -14,12 +14,14 @@ from torch import Tensor
 from sonograd._core import safe
 from sonograd._core.framing import pad, take
 from sonograd._core.precision import widest
+from sonograd._runtime.draw import Draw
 from sonograd._runtime.fused import Job, fused
 
 
-def _sample(noise: Tensor) -> tuple[Any, ...]:
-    places = torch.arange(0, 100, 0.7)
-    return torch.view_as_complex(noise.view(2, 20, 100, 2)), places.long(), places.frac()
+def _sample(draw: Draw) -> tuple[Any, ...]:
+    spectrogram = draw.noise(draw.n_rows, 20, draw.length(2))
+    places = torch.arange(0, spectrogram.shape[2], 0.7, dtype=torch.float32, device="cpu")
+    return spectrogram, places.long(), places.frac()
 
 
 @fused(

@@ -6,6 +6,8 @@ filters, so its gradient is the one of that formula with ``h`` held fixed. So th
 and that filter. The kernel finds it by Levinson's recursion, in quadratic time.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -13,6 +15,7 @@ from sonograd._core import dft, safe
 from sonograd._core.convolution import next_power_of_2, toeplitz
 from sonograd._core.framing import fit_length, pad
 from sonograd._core.precision import widest
+from sonograd._runtime.draw import Draw
 from sonograd._runtime.fused import Job, fused
 
 
@@ -52,6 +55,10 @@ def best_filter(cross: Tensor, auto: Tensor) -> Tensor:
     return taps[..., 0]
 
 
+def _sample(draw: Draw) -> tuple[Any, ...]:
+    return draw.signal(100), draw.signal(100), 32
+
+
 @fused(
     job=lambda call: Job(4 * call.estimate.numel() + call.estimate.shape[0] * call.taps**2 // 16),
     shape=lambda call: (call.estimate.shape[0], 2),
@@ -60,7 +67,7 @@ def best_filter(cross: Tensor, auto: Tensor) -> Tensor:
     n_gradients=2,
     devices=("cpu",),
     dtypes=(torch.float32, torch.float64),
-    sample=lambda noise: (noise, noise.detach().flip(-1), 32),
+    sample=_sample,
 )
 def project(estimate: Tensor, target: Tensor, taps: int) -> Tensor:
     """The energies ``(row, 2)`` of that part and of the rest, for two signals ``(row, time)``."""

@@ -8,6 +8,8 @@ The transpose of a banded matrix is banded, with the two rates swapped. So the b
 faster than autograd's way back through the overlapping views, and keeps nothing but the kernel.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -16,6 +18,7 @@ from sonograd._core.graphs import is_exported
 from sonograd._core.modes import needs_gradient
 from sonograd._core.precision import matmul
 from sonograd._core.tables import memoized
+from sonograd._runtime.draw import Draw
 from sonograd._runtime.fused import Call, Job, Passes, fused, is_large
 
 
@@ -165,12 +168,17 @@ def _by_hand(call: Call) -> Passes | None:
     return Passes(lambda call, trains: [_interpolate(*call).detach()], _backward_by_hand)
 
 
+def _sample(draw: Draw) -> tuple[Any, ...]:
+    signal, (n_in, n_out, n_taps) = draw.signal(128), draw.one_of((441, 160, 40), (1, 1, 102), (2, 3, 14))
+    return signal, draw.table(n_out, n_taps), n_in, n_out, -(-signal.shape[1] * n_out // n_in)
+
+
 @fused(
     job=_job,
     shape=lambda call: (call.signal.shape[0], call.length),
     is_linear=True,
     by_hand=_by_hand,
-    sample=lambda noise: (noise, noise.detach().view(-1, 40)[:160], 441, 160, 1452),
+    sample=_sample,
 )
 def interpolate(signal: Tensor, kernel: Tensor, n_in: int, n_out: int, length: int) -> Tensor:
     """The outputs for ``(row, time)``. ``length`` is their number, ``ceil(time * n_out / n_in)``."""

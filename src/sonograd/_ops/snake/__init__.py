@@ -19,6 +19,7 @@ from sonograd._core import padded, safe
 from sonograd._core.graphs import is_exported
 from sonograd._core.precision import restore, widen
 from sonograd._ops.snake.oversampling import Geometry, downsample, geometry, upsample
+from sonograd._runtime.draw import Draw
 from sonograd._runtime.fused import Call, Job, Passes, differentiate, fused
 
 LEAST_FREQUENCY = 2.0**-60
@@ -60,10 +61,10 @@ def geometry_of(call: Call) -> Geometry:
 
 def _job(call: Call) -> Job | None:
     if call.up is None:
-        return Job(4 * call.x.numel(), (1, 1))
+        return Job(4 * call.x.numel(), [(1, 1)])
     taps = call.up.shape[0]
     fits = call.up.shape == call.down.shape and call.ratio <= min(taps // 2, _MOST_RATIO) and taps <= _MOST_TAPS
-    return Job(16 * call.x.numel(), (call.ratio, taps)) if fits else None
+    return Job(16 * call.x.numel(), [(call.ratio, taps)]) if fits else None
 
 
 def _evaluate(call: Call, trains: bool) -> list[Tensor]:
@@ -75,9 +76,11 @@ def _evaluate_again(call: Call, upstream: Tensor, trail: None, wanted: list[bool
     return differentiate(_reference, wanted, upstream, *call)
 
 
-def _sample(noise: Tensor) -> tuple[Any, ...]:
-    alpha, taps = noise.detach()[:, 0], torch.hann_window(12, False, device=noise.device) / 5.5
-    return noise, alpha, alpha.flip(0), True, taps, taps, 2, None
+def _sample(draw: Draw, ratio: int = 2, taps: int = 12) -> tuple[Any, ...]:
+    x, (alpha, beta) = draw.noise(draw.n_rows, 3, draw.length(16)), draw.table(2, 3).requires_grad_()
+    up, down = (None, None) if taps == 1 else draw.table(2, taps) / taps
+    parameters = draw.one_of((alpha - 1, beta - 1, True), (alpha, None, False))
+    return x, *parameters, up, down, ratio, draw.any_lengths(x.shape[2])
 
 
 def _reference(

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from sonograd._core import dft, padded, safe
-from sonograd._core.framing import Framing, centred, count_frames, full_window, pad, unfold, window_offset
+from sonograd._core.framing import Framing, count_frames, full_window, pad, unfold, window_offset
+from sonograd._runtime.draw import Draw
 from sonograd._runtime.fused import Call, Job, fused, is_large
 from sonograd._runtime.layout import can_lay_out, count_work
 
@@ -41,7 +42,7 @@ def _job(call: Call) -> Job | None:
     n_fft = call.framing.size
     work = count_work(call.signal, call.framing, n_fft)
     return (
-        Job(work, (n_fft,)) if is_large(work) and can_lay_out(call.signal, call.window, call.framing, n_fft) else None
+        Job(work, [(n_fft,)]) if is_large(work) and can_lay_out(call.signal, call.window, call.framing, n_fft) else None
     )
 
 
@@ -49,8 +50,9 @@ def _shape(call: Call) -> tuple[int, ...]:
     return *call.signal.shape[:-1], count_frames(call.signal.shape[-1], call.framing), call.framing.size // 2 + 1
 
 
-def _sample(noise: Tensor) -> tuple[Any, ...]:
-    return noise, torch.hann_window(400, device=noise.device), None, centred(512, 160)
+def _sample(draw: Draw, n_fft: int = 512) -> tuple[Any, ...]:
+    signal, window, framing = draw.frames(n_fft)
+    return signal, window, draw.any_lengths(signal.shape[1]), framing
 
 
 @fused(job=_job, shape=_shape, result_dtype=torch.complex64, is_linear=True, sample=_sample)

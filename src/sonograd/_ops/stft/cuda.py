@@ -34,7 +34,7 @@ def synthesise(
     """The adjoint: fill in the signal."""
     (n_rows, ends), n_fft = rows_of(signal, lengths), len(window)
     n_parts = parts_to_write(layout, n_rows, n_fft, n_fft)
-    arguments = signal.zero_(), *grid_of(spectra), n_parts, ends, layout, window, inverts
+    arguments = signal, *grid_of(spectra), n_parts, ends, layout, window, inverts
     launch(fft_unit("stft", n_fft), "synthesis_kernel", n_rows * n_parts, *arguments)
 
 

@@ -19,9 +19,10 @@ import torch
 from torch import Tensor
 
 from sonograd._core import padded, safe
-from sonograd._core.framing import Framing, centred
+from sonograd._core.framing import Framing
 from sonograd._core.graphs import replaced
 from sonograd._ops.bands import Level, bands, has_kernel, no_cleaning
+from sonograd._runtime.draw import Draw
 from sonograd._runtime.fused import Call, Job, fused
 from sonograd._runtime.layout import count_work
 
@@ -144,21 +145,26 @@ def _terms(
 
 
 def _job(call: Call) -> Job | None:
-    work, variant = 0, []
+    work, variants = 0, []
     for window, bank, framing, level, _, fit_scale in call.resolutions:
         is_narrow = bank is None or bank.shape[-1] <= min(framing.size, MOST_BANDS)
         if fit_scale or not (is_narrow and has_kernel(call.estimate, window, bank, framing, level, framing.size)):
             return None
         work += 2 * count_work(call.estimate, framing, framing.size)
-        variant += [framing.size, int(bank is not None)]
-    return Job(work, tuple(variant))
+        variants.append((framing.size, int(bank is not None)))
+    return Job(work, variants)
 
 
-def _sample(noise: Tensor) -> tuple[Any, ...]:
-    # Every term, but with a gradient that has no kinks and does not magnify rounding.
-    window, distances = torch.hann_window(600, device=noise.device), Distances(1.0, 0.0, True, True, 1.0, 0.01)
-    resolution = Resolution(window, None, centred(1024, 120), Level(1.0, 1.0), distances)
-    return noise, noise.detach().flip(-1), None, [resolution], Pooling(1.0, 0.0, 2, True)
+def _sample(draw: Draw, n_fft: int = 1024, has_bank: int = 0) -> tuple[Any, ...]:
+    (estimate, window, framing), bank = draw.frames(n_fft), draw.bank(n_fft) if has_bank else None
+    # The offsets keep the logarithms from magnifying rounding. Each row of the target is half or twice the estimate's,
+    # which keeps the distances that are not squared away from their kinks.
+    target = estimate * (0.5 + 1.5 * (torch.arange(draw.n_rows, dtype=draw.dtype, device="cpu")[:, None] % 2))
+    squared, plain = Distances(0.1, float(n_fft), True, True, 1.0, 1e-3 / n_fft**2), Distances(0.1, 1.0, w_lin=0.1)
+    smooth = Resolution(window, bank, framing, Level(2.0, safe.floor(), 1.0), squared)
+    kinked = Resolution(window, bank, framing, Level(1.0, safe.floor()), plain)
+    pooling = draw.one_of(Pooling(1.0, 0.0, 1, False), Pooling(1.0, 0.0, draw.n_rows, True))
+    return estimate, target, draw.any_lengths(estimate.shape[1]), [smooth, kinked], pooling
 
 
 @fused(
@@ -167,6 +173,7 @@ def _sample(noise: Tensor) -> tuple[Any, ...]:
     trail=lambda call: (len(call.resolutions), call.estimate.shape[0], 2),
     n_gradients=2,
     sample=_sample,
+    revision=2,
 )
 def stft_loss(
     estimate: Tensor, target: Tensor, lengths: Tensor | None, resolutions: list[Resolution], pooling: Pooling

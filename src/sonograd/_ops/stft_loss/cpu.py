@@ -9,7 +9,7 @@ from torch import Tensor
 from sonograd._ops.bands import Level
 from sonograd._ops.bands.levels import Bank, bank_of, count_values, find_values, pull_back
 from sonograd._ops.stft_loss import N_MOMENTS, Distances, Resolution, least_target_power, upstream_of_rows
-from sonograd._runtime.cpu.arithmetic import log, sign
+from sonograd._runtime.cpu.arithmetic import log_ratio, sign
 from sonograd._runtime.cpu.compile import FloatRows, Floats, Kernel, Span, flat, inline, routine
 from sonograd._runtime.cpu.fft import transform
 from sonograd._runtime.cpu.frames import (
@@ -65,7 +65,7 @@ def _forward_kernel(
                 error_power = target_power = logs = error_size = splat(0.0)
                 for k in range(run, min(run + _RUN, n_values)):
                     x, y = load(xs, k * LANES), load(ys, k * LANES)
-                    gap, log_gap = x - y, log(_lifted(x, distances) / _lifted(y, distances))
+                    gap, log_gap = x - y, log_ratio(_lifted(x, distances), _lifted(y, distances))
                     error_power, target_power = fma(gap, gap, error_power), fma(y, y, target_power)
                     logs = logs + (log_gap * log_gap if distances.log_squared else abs(log_gap))
                     error_size = error_size + abs(gap)
@@ -100,7 +100,7 @@ def _backward_kernel(
         for k in range(count_values(bank, frames.fft)):
             a, b = load(values, k * LANES), load(others, k * LANES)
             gap, high_a, high_b = a - b, _lifted(a, distances), _lifted(b, distances)
-            log_slope = splat(2.0) * log(high_a / high_b) if distances.log_squared else sign(high_a - high_b)
+            log_slope = splat(2.0) * log_ratio(high_a, high_b) if distances.log_squared else sign(high_a - high_b)
             of_log = if_less(a, splat(distances.log_floor), zero, weights[2] * log_slope / high_a)
             of_a = fma(weights[0], gap + gap, fma(weights[1], a + a, fma(weights[3], sign(gap), of_log)))
             store(values, k * LANES, of_a)

@@ -5,10 +5,11 @@ At node ``(t, u)``, ``t`` frames are consumed and ``u`` labels emitted. A *blank
 item is summed between the same two nodes.
 
 Autograd's way back makes several tensors as large as the logits, which are the largest in such a model. So in eager
-mode the gradient is written out. That keeps only the flow through each edge, and makes one.
+mode the gradient is written out. That keeps only the flow through each edge, and makes one. The CUDA kernels do the
+same, with no loop in Python.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -17,7 +18,8 @@ from torch.nn.functional import pad
 from sonograd._core.framing import take
 from sonograd._core.graphs import for_any_length
 from sonograd._core.precision import widen, widest_dtype, working_dtype
-from sonograd._runtime.fused import Call, Passes, fused
+from sonograd._runtime.draw import Draw
+from sonograd._runtime.fused import Call, Job, Passes, fused
 
 
 class Lattice(NamedTuple):
@@ -34,7 +36,7 @@ class Lattice(NamedTuple):
     clamp: float
 
 
-def _never() -> float:
+def never() -> float:
     """The weight of an edge that does not exist. Minus infinity would make the derivatives NaN."""
     return -1e30
 
@@ -61,19 +63,21 @@ def _edges(logits: Tensor, lattice: Lattice) -> tuple[Tensor, Tensor]:
     places = _places(logits, lattice)
     weights = take(logits.flatten(), 0, places.flatten()).view_as(places).to(wide)
     if lattice.softmax:
-        weights = weights - widen(logits).logsumexp(-1, keepdim=True)
-    weights = torch.where(inside[..., None], weights, _never()).clamp_min(_never())
+        # Added to a huge peak in float32, the logarithm of the sum would be lost.
+        peak = widen(logits.detach().amax(-1, keepdim=True)).nan_to_num()
+        weights = weights - peak - (logits - peak).exp_().sum(-1, keepdim=True).log()
+    weights = torch.where(inside[..., None], weights, never()).clamp_min(never())
 
     frames, labels = _steps(logits.shape[1], logits)[:, None], _steps(logits.shape[2], logits)
     blanks = torch.where((frames >= lattice.n_frames) & (labels == lattice.n_labels), 0.0, weights[..., 0])
     is_emitted = labels[:-1] < lattice.n_labels
-    emissions = torch.where(is_emitted, weights[..., :-1, 1], _never())
-    return blanks, torch.cat([emissions, is_emitted.to(wide) * _never()], 1)
+    emissions = torch.where(is_emitted, weights[..., :-1, 1], never())
+    return blanks, torch.cat([emissions, is_emitted.to(wide) * never()], 1)
 
 
 def _diagonals(edges: Tensor, count: int) -> list[Tensor]:
     """Diagonal ``d`` holds the edges that leave the nodes ``(d - u, u)``."""
-    lines = pad(edges.transpose(1, 2), [0, count + 1 - edges.shape[1]], value=_never())
+    lines = pad(edges.transpose(1, 2), [0, count + 1 - edges.shape[1]], value=never())
     # Lines that are read back one shorter than they were written are each delayed by one more step.
     return list(lines.flatten(1)[:, : edges.shape[2] * count].unflatten(1, [edges.shape[2], count]).unbind(2))
 
@@ -83,9 +87,9 @@ def _log_sums(blanks: Tensor, emissions: Tensor) -> Tensor:
     """The log of the summed weight of the paths to each node, ``(batch, frame + 1, label + 1)``."""
     n_frames, n_labels = blanks.shape[1], emissions.shape[2]
     count = n_frames + n_labels
-    sums = [pad(blanks.new_zeros([blanks.shape[0], 1]), [0, n_labels], value=_never())]
+    sums = [pad(blanks.new_zeros([blanks.shape[0], 1]), [0, n_labels], value=never())]
     for blank, emission in zip(_diagonals(blanks, count), _diagonals(emissions, count)):  # noqa: B905 (TorchScript)
-        by_label = pad(sums[-1][:, :-1] + emission, [1, 0], value=_never())
+        by_label = pad(sums[-1][:, :-1] + emission, [1, 0], value=never())
         # The second derivative of logaddexp overflows where the two are far apart.
         sums.append(torch.stack([sums[-1] + blank, by_label]).logsumexp(0))
     lines = torch.unflatten(pad(torch.stack(sums, 2).flatten(1), [0, n_labels + 1]), 1, [n_labels + 1, count + 2])
@@ -94,7 +98,7 @@ def _log_sums(blanks: Tensor, emissions: Tensor) -> Tensor:
 
 def _costs(log_sums: Tensor, logits: Tensor) -> Tensor:
     total = log_sums[:, -1, -1]
-    return torch.where(total < _never() / 2, float("inf"), -total).to(working_dtype(logits.dtype))
+    return torch.where(total < never() / 2, float("inf"), -total).to(working_dtype(logits.dtype))
 
 
 def _costs_and_flows(logits: Tensor, lattice: Lattice) -> tuple[Tensor, Tensor]:
@@ -131,7 +135,29 @@ def _backward_by_hand(call: Call, upstream: Tensor, flows: Tensor, wanted: list[
     return [_cost_gradient(call.logits, flows, call.lattice).mul_(upstream[:, None, None, None])]
 
 
-@fused(devices=(), by_hand=lambda call: Passes(_forward_by_hand, _backward_by_hand))
+def _job(call: Call) -> Job:
+    # The passes in plain PyTorch take some ten operations for each diagonal, however few the items and classes.
+    return Job(max(2048 * (call.logits.shape[1] + call.logits.shape[2]), call.logits.numel()))
+
+
+def _sample(draw: Draw) -> tuple[Any, ...]:
+    n_frames, n_labels, n_classes = draw.n_steps // 4 + 1, draw.n_steps // 8 + 1, 37
+    labels = draw.integers(1, n_classes - 1, draw.n_rows, 1, n_labels + 1)
+    counts = (draw.lengths(most)[:, None, None] for most in (n_frames, n_labels))
+    softmax, clamp = draw.one_of((True, -1.0), (False, 0.2))
+    lattice = Lattice(torch.stack([torch.zeros_like(labels), labels], -1), next(counts), next(counts), softmax, clamp)
+    return draw.noise(draw.n_rows, n_frames, n_labels + 1, n_classes), lattice
+
+
+@fused(
+    job=_job,
+    shape=lambda call: call.logits.shape[:1],
+    result_dtype=torch.float32,
+    devices=("cuda",),
+    dtypes=(torch.float32, torch.float16, torch.bfloat16),
+    by_hand=lambda call: Passes(_forward_by_hand, _backward_by_hand),
+    sample=_sample,
+)
 def transducer(logits: Tensor, lattice: Lattice) -> Tensor:
     """The loss of each item, for logits ``(batch, frame, label + 1, class)``."""
     logits = widen(logits).masked_fill(~_is_inside(logits, lattice)[..., None], 0)

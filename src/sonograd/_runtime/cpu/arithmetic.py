@@ -29,6 +29,9 @@ Complex: TypeAlias = tuple[Lanes, Lanes]
 
 _LN_2 = math.log(2)
 
+#: ``2 atanh(s) / s`` in falling powers of ``s^2``. Up to ``s = 1/3``, these terms give 1e-8.
+_ATANH = tuple(2 / k for k in range(13, 0, -2))
+
 
 @inline
 def plus_minus(a: Complex, b: Complex) -> tuple[Complex, Complex]:
@@ -89,22 +92,20 @@ def sign(x: Lanes) -> Lanes:
 
 
 @inline
-def log(x: Lanes) -> Lanes:
-    """The natural logarithm of a positive normal number, and NaN for infinity and NaN."""
-    # ln m = 2 atanh s = 2 (s + s^3/3 + ...) for s = (m - 1) / (m + 1). As |s| < 0.172, five terms give 2e-9.
-    mantissa, exponent = split_exponent(x)
-    s = (mantissa - splat(1.0)) / (mantissa + splat(1.0))
-    s2 = s * s
-    series = fma(fma(fma(fma(splat(2 / 9), s2, splat(2 / 7)), s2, splat(2 / 5)), s2, splat(2 / 3)), s2, splat(2.0))
-    return fma(series, s, fma(exponent, splat(_LN_2), x - x))
-
-
-@inline
 def _polynomial(coefficients: tuple[float, ...], x: Lanes) -> Lanes:
     value = splat(coefficients[0])
     for k in range(1, len(coefficients)):
         value = fma(value, x, splat(coefficients[k]))
     return value
+
+
+@inline
+def log_ratio(x: Lanes, y: Lanes) -> Lanes:
+    """``ln(x / y)`` for positive normal numbers, whose ratio may overflow; and NaN if either is infinite or NaN."""
+    # For the mantissas, ln(m / n) = 2 atanh s with s = (m - n) / (m + n).
+    (m, x_exponent), (n, y_exponent) = split_exponent(x), split_exponent(y)
+    s = (m - n) / (m + n)
+    return fma(_polynomial(_ATANH, s * s), s, fma(x_exponent - y_exponent, splat(_LN_2), (x - x) + (y - y)))
 
 
 @inline

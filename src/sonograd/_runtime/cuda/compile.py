@@ -11,7 +11,7 @@ from cuda.bindings import nvrtc
 
 # Division and square roots are good to two units in the last place rather than correctly rounded. That is less than
 # an FFT's own rounding, and spares each a branch to a slow path. NaNs and subnormals are kept.
-_OPTIONS = ["--std=c++17", "--fmad=false", "--prec-div=false", "--prec-sqrt=false"]
+OPTIONS = ["--std=c++17", "--fmad=false", "--prec-div=false", "--prec-sqrt=false"]
 
 
 def checked(result: tuple[Any, ...]) -> Any:
@@ -22,7 +22,8 @@ def checked(result: tuple[Any, ...]) -> Any:
     return values[0] if len(values) == 1 else values
 
 
-def _run_nvrtc(source: str, options: list[bytes], to_ptx: bool) -> bytes:
+def run_nvrtc(source: str, options: list[str], to_ptx: bool) -> tuple[bytes, str]:
+    """The image, and what the compiler had to say."""
     program = checked(nvrtc.nvrtcCreateProgram(source.encode(), b"sonograd.cu", 0, [], []))
 
     def fetch(get_size: Any, get: Any) -> bytes:
@@ -31,13 +32,13 @@ def _run_nvrtc(source: str, options: list[bytes], to_ptx: bool) -> bytes:
         return bytes(content)
 
     try:
-        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [option.encode() for option in options])
+        log = fetch(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog).rstrip(b"\0").decode(errors="replace")
         if status.value != 0:
-            log = fetch(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog).rstrip(b"\0").decode(errors="replace")
             raise RuntimeError(f"NVRTC failed with {status.name}: {log}")
         if to_ptx:
-            return fetch(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
-        return fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
+            return fetch(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX), log
+        return fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN), log
     finally:
         nvrtc.nvrtcDestroyProgram(program)
 
@@ -72,12 +73,12 @@ def compile_image(source: str, capability: int) -> bytes:
     known = checked(nvrtc.nvrtcGetSupportedArchs())
     nearest = max((each for each in known if each <= capability), default=capability)
     to_ptx = nearest != capability
-    options = [f"--gpu-architecture={'compute' if to_ptx else 'sm'}_{nearest}", *_OPTIONS]
+    options = [f"--gpu-architecture={'compute' if to_ptx else 'sm'}_{nearest}", *OPTIONS]
 
     key = hashlib.sha256(repr((source, options, checked(nvrtc.nvrtcVersion()))).encode()).hexdigest()
     path = _cache_folder() / f"{key[:32]}.bin"
     image = _read(path)
     if image is None:
-        image = _run_nvrtc(source, [option.encode() for option in options], to_ptx)
+        image, _ = run_nvrtc(source, options, to_ptx)
         _write(path, image)
     return image

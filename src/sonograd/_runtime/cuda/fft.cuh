@@ -25,6 +25,12 @@ __device__ inline Complex operator*(float s, Complex a) { return {s * a.re, s * 
 __device__ inline Complex operator*(Complex a, Complex b) {
     return {fmaf(a.re, b.re, -a.im * b.im), fmaf(a.im, b.re, a.re * b.im)};
 }
+__device__ inline Complex multiply_add(float s, Complex a, Complex b) {
+    return {fmaf(s, a.re, b.re), fmaf(s, a.im, b.im)};
+}
+__device__ inline Complex multiply_add(Complex a, Complex b, Complex c) {
+    return {fmaf(a.re, b.re, fmaf(-a.im, b.im, c.re)), fmaf(a.im, b.re, fmaf(a.re, b.im, c.im))};
+}
 __device__ inline Complex conj(Complex a) { return {a.re, -a.im}; }
 __device__ inline Complex times_minus_i(Complex a) { return {a.im, -a.re}; }
 __device__ inline float power(Complex a) { return fmaf(a.re, a.re, a.im * a.im); }
@@ -47,33 +53,38 @@ struct Polar {
     }
 };
 
-// One frame's values in shared memory, with room for all its bins. A gap after every 16 spreads strided writes over
-// the banks.
+// One frame's values in shared memory, with room for all its bins, or for the gaps of Spaced.
 struct Buffer {
-    Complex values[M + M / 16 + 1];
+    Complex values[M + (M > 64 ? M / 8 : M / 16) + 1];
 
-    __device__ Complex& operator[](unsigned m) { return values[m + m / 16]; }
-    __device__ float& sample(unsigned n) { return n % 2 ? (*this)[n / 2].im : (*this)[n / 2].re; }
+    __device__ Complex& operator[](unsigned m) { return values[m]; }
+    __device__ float* samples() { return &values[0].re; }
 };
 
-__device__ inline void dft(Complex (&z)[2]) {
-    const Complex difference = z[0] - z[1];
-    z[0] = z[0] + z[1];
-    z[1] = difference;
+// A butterfly: a + b and a - b, or with a twiddle, a + w b and a - w b. The difference is then 2 a minus the sum.
+__device__ inline void butterfly(Complex& a, Complex& b) {
+    const Complex sum = a + b;
+    b = a - b, a = sum;
 }
+
+__device__ inline void butterfly(Complex& a, Complex& b, Complex w) {
+    const Complex sum = multiply_add(w, b, a);
+    b = multiply_add(2.0f, a, {-sum.re, -sum.im}), a = sum;
+}
+
+// The small DFTs. One of an even size begins with a butterfly between its two halves, which the caller has made.
+__device__ inline void dft(Complex (&)[2]) {}
 
 __device__ inline void dft(Complex (&z)[3]) {
     constexpr float SIN_THIRD = 0.86602540378443865f;
-    const Complex sum = z[1] + z[2];
-    const Complex cosines = z[0] - 0.5f * sum, sines = times_minus_i(SIN_THIRD * (z[1] - z[2]));
+    const Complex sum = z[1] + z[2], turned = times_minus_i(z[1] - z[2]), cosines = multiply_add(-0.5f, sum, z[0]);
     z[0] = z[0] + sum;
-    z[1] = cosines + sines;
-    z[2] = cosines - sines;
+    z[1] = multiply_add(SIN_THIRD, turned, cosines);
+    z[2] = multiply_add(-SIN_THIRD, turned, cosines);
 }
 
 __device__ inline void dft(Complex (&z)[4]) {
-    const Complex even_sum = z[0] + z[2], even_difference = z[0] - z[2];
-    const Complex odd_sum = z[1] + z[3], odd_difference = times_minus_i(z[1] - z[3]);
+    const Complex even_sum = z[0], odd_sum = z[1], even_difference = z[2], odd_difference = times_minus_i(z[3]);
     z[0] = even_sum + odd_sum;
     z[1] = even_difference + odd_difference;
     z[2] = even_sum - odd_sum;
@@ -86,10 +97,10 @@ __device__ inline void dft(Complex (&z)[5]) {
     // Terms q and 5 - q have equal cosines and opposite sines.
     const Complex outer_sum = z[1] + z[4], outer_difference = times_minus_i(z[1] - z[4]);
     const Complex inner_sum = z[2] + z[3], inner_difference = times_minus_i(z[2] - z[3]);
-    const Complex cosines_1 = z[0] + COS_1 * outer_sum + COS_2 * inner_sum;
-    const Complex cosines_2 = z[0] + COS_2 * outer_sum + COS_1 * inner_sum;
-    const Complex sines_1 = SIN_1 * outer_difference + SIN_2 * inner_difference;
-    const Complex sines_2 = SIN_2 * outer_difference - SIN_1 * inner_difference;
+    const Complex cosines_1 = multiply_add(COS_2, inner_sum, multiply_add(COS_1, outer_sum, z[0]));
+    const Complex cosines_2 = multiply_add(COS_1, inner_sum, multiply_add(COS_2, outer_sum, z[0]));
+    const Complex sines_1 = multiply_add(SIN_1, outer_difference, SIN_2 * inner_difference);
+    const Complex sines_2 = multiply_add(SIN_2, outer_difference, -SIN_1 * inner_difference);
     z[0] = z[0] + outer_sum + inner_sum;
     z[1] = cosines_1 + sines_1;
     z[2] = cosines_2 + sines_2;
@@ -97,81 +108,119 @@ __device__ inline void dft(Complex (&z)[5]) {
     z[4] = cosines_1 - sines_1;
 }
 
-__device__ inline Complex eighth_turn(Complex a) { return 0.70710678118654752f * (a + times_minus_i(a)); }
-
 __device__ inline void dft(Complex (&z)[8]) {
     Complex even[4] = {z[0], z[2], z[4], z[6]}, odd[4] = {z[1], z[3], z[5], z[7]};
     dft(even);
     dft(odd);
-    odd[1] = eighth_turn(odd[1]);
+    // Odd term k turns by k eighths. Adding a quarter turn to a value makes an eighth, and a factor of sqrt(2).
+    odd[1] = odd[1] + times_minus_i(odd[1]);
     odd[2] = times_minus_i(odd[2]);
-    odd[3] = times_minus_i(eighth_turn(odd[3]));
+    odd[3] = times_minus_i(odd[3] + times_minus_i(odd[3]));
 #pragma unroll
     for (int k = 0; k < 4; ++k) {
-        z[k] = even[k] + odd[k];
-        z[k + 4] = even[k] - odd[k];
+        const float scale = k % 2 ? 0.70710678118654752f : 1.0f;
+        z[k] = multiply_add(scale, odd[k], even[k]);
+        z[k + 4] = multiply_add(-scale, odd[k], even[k]);
     }
 }
 
-// A source gives packed value m of signal s as source(s, m). This one gives what the buffers hold.
-struct InPlace {
+// The DFT of the terms of a pass, each times its twiddle. That of term q > 0 is twiddles[q * SPAN - 1].
+template <int SPAN, int RADIX>
+__device__ __forceinline__ void twiddled_dft(Complex (&z)[RADIX], const Complex* twiddles) {
+    constexpr int N_ALONE = RADIX % 2 ? RADIX : RADIX / 2;
+#pragma unroll
+    for (int q = 1; q < N_ALONE && SPAN > 1; ++q) z[q] = z[q] * twiddles[q * SPAN - 1];
+#pragma unroll
+    for (int q = N_ALONE; q < RADIX; ++q) {
+        SPAN > 1 ? butterfly(z[q - N_ALONE], z[q], twiddles[q * SPAN - 1]) : butterfly(z[q - N_ALONE], z[q]);
+    }
+    dft(z);
+}
+
+// This thread's frame among those of the block, and its place among the threads of that frame.
+__device__ inline unsigned own_slot() { return BLOCK_FRAMES > 1 ? threadIdx.x / FRAME_THREADS : 0; }
+__device__ inline unsigned own_lane() { return threadIdx.x % FRAME_THREADS; }
+
+// A pass takes packed value j + offset of every signal from a source, and hands its results to a sink. The offset is a
+// constant. This is both, for buffers that hold transforms of the length SPAN.
+//
+// The first two passes of radix 8 write with a stride that would put several threads on one bank, so they leave gaps.
+template <int SPAN>
+struct Spaced {
+    static constexpr int EVERY = SPAN == 8 ? 16 : 64, GAP = SPAN == M ? 0 : SPAN == 8 ? 1 : SPAN == 64 ? 8 : 0;
     Buffer* buffers;
 
-    __device__ Complex operator()(int s, int m) const { return buffers[s][m]; }
+    // Where the gaps before j and those before the offset add up, the offset becomes part of the instruction, and takes
+    // no register. If M is a power of two, they do because the two have no bit in common.
+    __device__ Complex& at(int s, unsigned j, unsigned offset) const {
+        const auto place = [](unsigned m) { return m + m / EVERY * GAP; };
+        const bool adds_up = GAP == 0 || offset % EVERY == 0 || (M & (M - 1)) == 0;
+        return adds_up ? (buffers[s].values + place(j))[place(offset)] : buffers[s][place(j + offset)];
+    }
+
+    template <int SIGNALS>
+    __device__ void get(Complex (&values)[SIGNALS], unsigned j, int offset) const {
+#pragma unroll
+        for (int s = 0; s < SIGNALS; ++s) values[s] = at(s, j, offset);
+    }
+
+    __device__ void put(int s, unsigned j, int offset, Complex value) const { at(s, j, offset) = value; }
 };
 
 // Every thread of the block must call this. There is a barrier before the first write to the buffers, and one after
 // the last.
-template <int SIGNALS, int SPAN, int RADIX, class Source>
-__device__ __forceinline__ void run_pass(Buffer* buffers, Source source) {
+template <int SIGNALS, int SPAN, int RADIX, class Source, class Sink>
+__device__ __forceinline__ void run_pass(Source source, Sink sink) {
     constexpr int N_DFTS = M / RADIX, ROUNDS = (N_DFTS + FRAME_THREADS - 1) / FRAME_THREADS;
     Complex z[ROUNDS][SIGNALS][RADIX];
 #pragma unroll
     for (int round = 0; round < ROUNDS; ++round) {
-        const int j = int(threadIdx.x % FRAME_THREADS) + round * FRAME_THREADS;
+        const unsigned j = own_lane() + round * FRAME_THREADS;
         if (j >= N_DFTS) break;
 #pragma unroll
-        for (int s = 0; s < SIGNALS; ++s) {
+        for (int q = 0; q < RADIX; ++q) {
+            Complex terms[SIGNALS];
+            source.get(terms, own_lane(), round * FRAME_THREADS + q * N_DFTS);
 #pragma unroll
-            for (int q = 0; q < RADIX; ++q) {
-                const Complex term = source(s, j + q * N_DFTS);
-                z[round][s][q] = SPAN > 1 && q > 0 ? term * TWIDDLES[q * SPAN - 1 + j % SPAN] : term;
-            }
-            dft(z[round][s]);
+            for (int s = 0; s < SIGNALS; ++s) z[round][s][q] = terms[s];
         }
+#pragma unroll
+        for (int s = 0; s < SIGNALS; ++s) twiddled_dft<SPAN>(z[round][s], TWIDDLES + j % SPAN);
     }
     __syncthreads();
 #pragma unroll
     for (int round = 0; round < ROUNDS; ++round) {
-        const int j = int(threadIdx.x % FRAME_THREADS) + round * FRAME_THREADS;
+        const unsigned j = own_lane() + round * FRAME_THREADS;
         if (j >= N_DFTS) break;
 #pragma unroll
-        for (int s = 0; s < SIGNALS; ++s) {
+        for (int q = 0; q < RADIX; ++q) {
 #pragma unroll
-            for (int q = 0; q < RADIX; ++q) buffers[s][(j / SPAN * RADIX + q) * SPAN + j % SPAN] = z[round][s][q];
+            for (int s = 0; s < SIGNALS; ++s) sink.put(s, j / SPAN * RADIX * SPAN + j % SPAN, q * SPAN, z[round][s][q]);
         }
     }
     __syncthreads();
 }
 
 // A radix of 1 ends the list.
-template <int SIGNALS, int SPAN, int RADIX, int... OTHERS>
-__device__ __forceinline__ void run_passes(Buffer* buffers) {
-    if constexpr (RADIX > 1) {
-        run_pass<SIGNALS, SPAN, RADIX>(buffers, InPlace{buffers});
-        run_passes<SIGNALS, SPAN * RADIX, OTHERS...>(buffers);
+template <int SIGNALS, int SPAN, int RADIX, int... OTHERS, class Sink>
+__device__ __forceinline__ void run_passes(Buffer* buffers, Sink sink) {
+    if constexpr (RADIX > 1 && SPAN * RADIX == M) {
+        run_pass<SIGNALS, SPAN, RADIX>(Spaced<SPAN>{buffers}, sink);
+    } else if constexpr (RADIX > 1) {
+        run_pass<SIGNALS, SPAN, RADIX>(Spaced<SPAN>{buffers}, Spaced<SPAN * RADIX>{buffers});
+        run_passes<SIGNALS, SPAN * RADIX, OTHERS...>(buffers, sink);
     }
 }
 
 // These two, one after the other, leave Z of each signal in its buffer.
 template <int SIGNALS, class Source>
 __device__ __forceinline__ void begin_transform(Buffer* buffers, Source source) {
-    run_pass<SIGNALS, 1, FIRST_RADIX>(buffers, source);
+    run_pass<SIGNALS, 1, FIRST_RADIX>(source, Spaced<FIRST_RADIX>{buffers});
 }
 
 template <int SIGNALS>
 __device__ __forceinline__ void finish_transform(Buffer* buffers) {
-    run_passes<SIGNALS, FIRST_RADIX, LATER_RADICES>(buffers);
+    run_passes<SIGNALS, FIRST_RADIX, LATER_RADICES>(buffers, Spaced<M>{buffers});
 }
 
 // Bins k and M - k.
@@ -180,23 +229,46 @@ struct BinPair {
 };
 
 __device__ inline BinPair unpack(BinPair z, Complex rotation) {
-    const Complex sum = z.low + conj(z.high), turned = (z.low - conj(z.high)) * rotation;
-    return {sum + turned, conj(sum - turned)};
+    Complex sum = z.low + conj(z.high), difference = z.low - conj(z.high);
+    butterfly(sum, difference, rotation);
+    return {sum, conj(difference)};
 }
 
-__device__ inline BinPair bin_pair(Buffer& z, int k) { return unpack({z[k], z[k ? M - k : 0]}, ROTATIONS[k]); }
+// Where a pair lies: in the frame `slot` of the block, at k = lane + offset. The offset is a constant.
+struct Place {
+    unsigned slot, lane;
+    int offset;
 
-// What turns the adjoint into the inverse: the weight of bins k and M - k.
-__device__ inline float inverse_weight(int k) { return (k ? 1.0f : 0.5f) / M; }
+    __device__ unsigned low() const { return lane + offset; }
+    __device__ unsigned high() const { return M - low(); }
+    // The middle bin is its own partner.
+    __device__ bool is_middle() const { return 2 * offset == M; }
+    __device__ Complex& low(Buffer& z) const { return (z.values + lane)[offset]; }
+    __device__ Complex& high(Buffer& z) const { return (z.values + M - lane)[-offset]; }
+};
+
+// Calls take(place) for this thread's share of the pairs in the block's frames. Their middle bins go to the first
+// threads of the block, since in each frame they would keep a whole warp busy for one more round.
+template <class Take>
+__device__ __forceinline__ void for_pairs(Take take) {
+#pragma unroll
+    for (int offset = 0; 2 * offset < M; offset += FRAME_THREADS) {
+        if (2 * (own_lane() + offset) < M) take(Place{own_slot(), own_lane(), offset});
+    }
+    if (M % 2 == 0 && threadIdx.x < BLOCK_FRAMES) take(Place{threadIdx.x, 0, M / 2});
+}
+
+__device__ inline BinPair bin_pair(Buffer& z, Place place) {
+    return unpack({place.low(z), place.low() ? place.high(z) : z[0]}, ROTATIONS[place.low()]);
+}
+
+// What turns the adjoint into the inverse: the weight of a pair of bins.
+__device__ inline float inverse_weight(Place place) { return (place.low() ? 1.0f : 0.5f) / M; }
 
 // The adjoint of bin_pair, which writes just where that reads. Once all pairs are in, a transform gives the gradient
 // of the samples.
-__device__ inline void put_bin_pair_gradient(Buffer& z, int k, BinPair gradient) {
-    const BinPair packed = unpack(gradient, conj(ROTATIONS[k]));
-    if (k == 0) {
-        z[0] = packed.low + packed.high;
-    } else {
-        z[M - k] = packed.low;
-        z[k] = packed.high;
-    }
+__device__ inline void put_bin_pair_gradient(Buffer& z, Place place, BinPair gradient) {
+    const BinPair packed = unpack(gradient, conj(ROTATIONS[place.low()]));
+    if (place.low() != 0) place.high(z) = packed.low;
+    place.low(z) = place.low() ? packed.high : packed.low + packed.high;
 }

@@ -1,15 +1,16 @@
 """Loading compiled kernels onto a GPU, and launching them on PyTorch's current stream."""
 
 import ctypes
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from array import array
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, TypeAlias
 
 import torch
-from cuda.bindings import driver
+from cuda.bindings import driver, nvrtc
 from torch import Tensor
 
+from sonograd._core.modes import current_stream
 from sonograd._runtime.cuda.compile import checked, compile_image
 from sonograd._runtime.cuda.source import Unit
 
@@ -19,19 +20,22 @@ Argument: TypeAlias = Tensor | float | int | tuple[int, ...] | None
 
 
 def _to_c(argument: Argument) -> Any:
-    if argument is None or isinstance(argument, Tensor):
-        return ctypes.c_void_p(None if argument is None else argument.data_ptr())
+    if isinstance(argument, int):
+        return ctypes.c_longlong(argument)
+    if isinstance(argument, float):
+        return ctypes.c_float(argument)
     if isinstance(argument, tuple):
         return (ctypes.c_longlong * len(argument))(*argument)
-    return ctypes.c_float(argument) if isinstance(argument, float) else ctypes.c_longlong(argument)
+    return ctypes.c_void_p(None if argument is None else argument.data_ptr())
 
 
-@contextmanager
-def parameters(arguments: Sequence[Argument]) -> Iterator[int]:
-    """The address of an array of pointers to the arguments, as the driver takes them."""
-    values = [_to_c(argument) for argument in arguments]
-    pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
-    yield ctypes.addressof(pointers)
+class Parameters:
+    """Arguments as the driver takes them: the ``address`` of an array of pointers, which is valid while this lives."""
+
+    def __init__(self, arguments: Sequence[Argument]) -> None:
+        self._values = [_to_c(argument) for argument in arguments]
+        self._pointers = array("Q", map(ctypes.addressof, self._values))
+        self.address = self._pointers.buffer_info()[0]
 
 
 class Program:
@@ -40,32 +44,28 @@ class Program:
     def __init__(self, unit: Unit, device: torch.device) -> None:
         major, minor = torch.cuda.get_device_capability(device)
         image = compile_image(unit.text, 10 * major + minor)
-        self._device = device
-        self._n_threads = unit.n_threads
+        self._index, self._n_threads = device.index, unit.n_threads
         checked(driver.cuInit(0))
         self._context = checked(driver.cuDevicePrimaryCtxRetain(checked(driver.cuDeviceGet(device.index))))
-        with self._entered():
-            module = checked(driver.cuModuleLoadData(image))
-            # The driver may put off loading a kernel until it is asked for. Now is when a failure has a fallback.
-            self._kernels = {
-                name: checked(driver.cuModuleGetFunction(module, name.encode())) for name in unit.kernel_names()
-            }
+        module = self._call(driver.cuModuleLoadData, image)
+        # The driver may put off loading a kernel until it is asked for. Now is when a failure has a fallback.
+        self._kernels = {
+            name: self._call(driver.cuModuleGetFunction, module, name.encode()) for name in unit.kernel_names()
+        }
 
-    @contextmanager
-    def _entered(self) -> Iterator[None]:
+    def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         # PyTorch works in the primary context too, but the calling thread may have another current, or none yet.
         checked(driver.cuCtxPushCurrent(self._context))
         try:
-            yield
+            return checked(function(*arguments))
         finally:
             driver.cuCtxPopCurrent()
 
     def launch(self, name: str, n_blocks: int, *arguments: Argument) -> None:
         """Queue the kernel ``name``, and return without waiting for it."""
-        stream = driver.CUstream(torch.cuda.current_stream(self._device).cuda_stream)
-        with self._entered(), parameters(arguments) as pointers:
-            grid, block = (n_blocks, 1, 1), (self._n_threads, 1, 1)
-            checked(driver.cuLaunchKernel(self._kernels[name], *grid, *block, 0, stream, pointers, 0))
+        stream, parameters = driver.CUstream(current_stream(self._index)), Parameters(arguments)
+        grid, block = (n_blocks, 1, 1), (self._n_threads, 1, 1)
+        self._call(driver.cuLaunchKernel, self._kernels[name], *grid, *block, 0, stream, parameters.address, 0)
 
 
 @cache
@@ -76,5 +76,11 @@ def program(unit: Unit, device: torch.device) -> Program:
 
 def launch(unit: Unit, name: str, n_blocks: int, result: Tensor, *arguments: Argument) -> None:
     """Queue a kernel on the device of its first argument. A tensor that it only reads may have any strides."""
-    dense = (x.contiguous() if isinstance(x, Tensor) else x for x in arguments)
+    dense = [x if x is None or isinstance(x, (int, float, tuple)) else x.contiguous() for x in arguments]
     program(unit, result.device).launch(name, n_blocks, result, *dense)
+
+
+def versions() -> str:
+    """Those of the driver's CUDA and of NVRTC, for a bug report."""
+    major, minor = divmod(checked(driver.cuDriverGetVersion()) // 10, 100)
+    return f"driver for CUDA {major}.{minor}, NVRTC {'.'.join(map(str, checked(nvrtc.nvrtcVersion())))}"

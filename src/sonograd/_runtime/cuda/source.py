@@ -60,9 +60,9 @@ def _assemble(operation: str, n_threads: int, preamble: list[str], headers: Sequ
 
 
 @cache
-def plain_unit(operation: str, preamble: str, *headers: str) -> Unit:
+def plain_unit(operation: str, preamble: str, *headers: str, n_threads: int = THREADS_PER_BLOCK) -> Unit:
     """The source of an operation that needs no FFT."""
-    return _assemble(operation, THREADS_PER_BLOCK, [preamble], headers)
+    return _assemble(operation, n_threads, [preamble], headers)
 
 
 @cache
@@ -78,5 +78,5 @@ def fft_unit(operation: str, n_fft: int, preamble: str = "", *headers: str) -> U
         f"#define ROTATION_VALUES {_initializer(rotations)}",
         preamble,
     ]
-    headers = "_runtime/cuda/fft.cuh", "_runtime/cuda/frames.cuh", *headers
+    headers = "_runtime/cuda/approximate.cuh", "_runtime/cuda/fft.cuh", "_runtime/cuda/frames.cuh", *headers
     return _assemble(operation, shape.n_frames * shape.threads_per_frame, lines, headers)
