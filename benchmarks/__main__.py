@@ -3,12 +3,11 @@
 import argparse
 import re
 import warnings
-from importlib.util import find_spec
 
 import torch
 
-from benchmarks.measure import differences, median_seconds, peak_bytes
-from benchmarks.workload import Workload
+from benchmarks.compare import compare
+from benchmarks.workload import PLAIN, Workload, is_installed
 from benchmarks.workloads import workloads
 
 _COLUMNS = (
@@ -21,13 +20,11 @@ _COLUMNS = (
     "Floors",
     "Ours, MiB",
     "Peer, MiB",
-    "Differences",
+    "Median error",
+    "Worst",
     "Other peers",
 )
-_WIDTHS = (58, 7, 13, 8, 8, 5, 6, 9, 9, 12, 16)
-
-#: Rivals need only do the same work. julius, for one, scales its filter to a gain of exactly 1.
-_RIVAL_TOLERANCE = 1e-2
+_WIDTHS = (58, 7, 13, 8, 8, 5, 6, 9, 9, 12, 5, 16)
 
 
 def _print_row(*cells: object) -> None:
@@ -36,31 +33,21 @@ def _print_row(*cells: object) -> None:
 
 def _compare(workload: Workload, device: torch.device, budget: float) -> bool:
     """Print a row against the fastest peer, and say whether the results agree."""
-    steps = workload.steps(device)
-    ours = steps["sonograd"]
-    # In float32, auraloss's own sums over a large batch drift by more than the tolerance.
-    truth = (workload.steps(device, widen=True) if workload.is_loss else steps)[workload.peer]
-    gaps = differences(ours, truth)[: len(workload.tolerances)]
-    agree = all(gap <= tolerance for gap, tolerance in zip(gaps, workload.tolerances, strict=False))
-    agree &= all(max(differences(ours, steps[name])) <= _RIVAL_TOLERANCE for name in steps.keys() & workload.rivals)
-
-    times = dict(zip(steps, median_seconds(list(steps.values()), device, budget), strict=True))
-    own_time = times.pop("sonograd")
-    fastest, *others = sorted(times, key=times.get)
-    (floor,) = median_seconds([workload.floor(device, ours())], device, budget / 10)
+    found = compare(workload, device, budget)
+    (fastest, ratio), *others = found.ratios().items()
     _print_row(
         str(workload),
         torch.get_num_threads(),
         fastest,
-        f"{1e3 * own_time:.2f}",
-        f"{1e3 * times[fastest]:.2f}",
-        f"{times[fastest] / own_time:.1f}",
-        f"{own_time / floor:.1f}",
-        *(f"{peak_bytes(step, device) / 2**20:.0f}" for step in (ours, steps[fastest])),
-        ", ".join(f"{gap:.0e}" for gap in gaps) + ("" if agree else " TOO LARGE"),
-        ", ".join(f"{name} {times[name] / own_time:.1f}" for name in others),
+        *(f"{1e3 * found.seconds[name]:.2f}" for name in ("sonograd", fastest)),
+        f"{ratio:.1f}",
+        f"{found.seconds['sonograd'] / found.floor_seconds:.1f}",
+        *(f"{mib:.0f}" for mib in found.peak_mib),
+        ", ".join(f"{error:.0e}" for error in found.median_errors),
+        f"{found.worst_error:.0e}",
+        ", ".join(f"{name} {ratio:.1f}" for name, ratio in others) + ("" if found.agrees else " THE RESULTS DIFFER"),
     )
-    return agree
+    return found.agrees
 
 
 def main() -> int:
@@ -74,20 +61,18 @@ def main() -> int:
 
     hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else torch.backends.cpu.get_cpu_capability()
     print(f"torch {torch.__version__} on {device} ({hardware}), float32, forward and backward unless stated\n")
-    missing = {name for workload in workloads(device) for name in workload.rivals if not find_spec(name)}
-    missing |= {workload.peer for workload in workloads(device) if not workload.has_peer}
-    if missing:
+    chosen = [workload for workload in workloads(device) if re.search(options.only, str(workload))]
+    packages = {name for workload in chosen for name in (workload.wanted_peer, *workload.rivals)} - {PLAIN}
+    if missing := [name for name in packages if not is_installed(name)]:
         print(f"These peers are not installed: {', '.join(sorted(missing))}\n")
     _print_row(*_COLUMNS)
     _print_row(*("-" * width for width in _WIDTHS))
     verdicts = []
-    for workload in workloads(device):
-        if workload.has_peer and re.search(options.only, str(workload)):
-            for n_threads in (
-                sorted({1, 1 if workload.is_serial else all_threads}) if device.type == "cpu" else [all_threads]
-            ):
-                torch.set_num_threads(n_threads)
-                verdicts.append(_compare(workload, device, options.seconds))
+    for workload in chosen:
+        counts = {1, 1 if workload.is_serial else all_threads} if device.type == "cpu" else {all_threads}
+        for n_threads in sorted(counts):
+            torch.set_num_threads(n_threads)
+            verdicts.append(_compare(workload, device, options.seconds))
     return 0 if all(verdicts) else 1
 
 

@@ -22,7 +22,7 @@ def main() -> None:
 
     print(f"| {'Work':<58} | Time  | MiB, before and after |")
     for workload in workloads(options.device):
-        if workload.has_peer and re.search(options.only, str(workload)):
+        if re.search(options.only, str(workload)):
             longer = replace(workload, shape=(*workload.shape[:-1], 10 * workload.shape[-1]))
             steps = [each.steps(options.device)["sonograd"] for each in (workload, longer)]
             before, after = median_seconds(steps, options.device, 1.0)

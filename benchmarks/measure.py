@@ -1,4 +1,4 @@
-"""Time, memory and agreement of two steps."""
+"""The time and the memory that a step takes."""
 
 import ctypes
 import re
@@ -17,19 +17,6 @@ _LEAST_ROUNDS = 5
 def _wait(device: torch.device) -> None:
     if device.type == "cuda":
         torch.cuda.synchronize(device)
-
-
-def differences(step: Step, truth: Step) -> list[float]:
-    """The median error of each result over its median size, from the same random draws.
-
-    A mean would not do: the gradient of a log magnitude is ruled by the few bins that are nearly zero, where float32
-    is wrong in any library.
-    """
-    results = []
-    for each in (step, truth):
-        torch.manual_seed(0)
-        results.append(each())
-    return [float((a - b).abs().median() / b[b != 0].abs().median()) for a, b in zip(*results, strict=True)]
 
 
 def median_seconds(steps: Sequence[Step], device: torch.device, budget: float) -> list[float]:

@@ -1,4 +1,4 @@
-"""The DSP of a vocoder as people write it in plain PyTorch. Each class takes its tables from the module of ours."""
+"""DSP as people write it in plain PyTorch. Each class takes its settings and tables from the module of ours."""
 
 import torch
 from torch import Tensor, nn
@@ -67,6 +67,35 @@ class LogMel(nn.Module):
         return (self.bank @ (self.magnitudes(x).square() + 1e-9).sqrt()).clamp_min(1e-5).log()
 
 
+class Mel(nn.Module):
+    """With centred frames."""
+
+    def __init__(self, ours: sonograd.transforms.MelSpectrogram) -> None:
+        super().__init__()
+        self.ours = ours
+
+    def forward(self, x: Tensor) -> Tensor:
+        ours = self.ours
+        spectra = _stft(x, ours.spectrogram.window, ours.n_fft, ours.hop_length)
+        return ours.mel_scale.fb.T @ spectra.abs().pow(ours.power)
+
+
+class STFTLosses(nn.Module):
+    """Spectral convergence and the distance of the log magnitudes, at each resolution."""
+
+    def __init__(self, ours: sonograd.losses.MultiResolutionSTFTLoss) -> None:
+        super().__init__()
+        self.resolutions = ours.stft_losses
+
+    def forward(self, x: Tensor, y: Tensor) -> Tensor:
+        total = 0
+        for each in self.resolutions:
+            spectra = (_stft(signal, each.window, each.fft_size, each.hop_size) for signal in (x, y))
+            a, b = ((z.real.square() + z.imag.square()).clamp_min(each.eps).sqrt() for z in spectra)
+            total = total + each.w_sc * (a - b).norm() / b.norm() + each.w_log_mag * (a.log() - b.log()).abs().mean()
+        return total / len(self.resolutions)
+
+
 class MelLoss(nn.Module):
     """That of DAC and BigVGAN v2."""
 
@@ -89,6 +118,10 @@ class ComplexLoss(MelLoss):
     def forward(self, x: Tensor, y: Tensor) -> Tensor:
         views = [(scale.window, scale.n_fft, scale.hop_length) for scale in self.scales]
         return sum((_stft(x, *view) - _stft(y, *view)).abs().mean() for view in views)
+
+
+#: What stands in for torchaudio or auraloss, where those are not installed.
+FORMULAS = {"transforms.MelSpectrogram": Mel, "losses.MultiResolutionSTFTLoss": STFTLosses}
 
 
 def replace_in(network: nn.Module) -> nn.Module:

@@ -4,22 +4,39 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
-from importlib.util import find_spec
 from operator import attrgetter
 from types import ModuleType
 
 import torch
 from torch import Tensor
 
+import sonograd
+from benchmarks.plain import FORMULAS
+
 Step = Callable[[], list[Tensor]]
 
-PLAIN = "PyTorch"
+#: The peers that need no package: a formula in ``plain.py``, and our own call under ``backend("reference")``.
+PLAIN, REFERENCE = "PyTorch", "our reference"
+
+
+@cache
+def is_installed(package: str) -> bool:
+    try:
+        import_module(package)
+    except (ImportError, OSError):  # the second is a binary that was built for another PyTorch
+        return False
+    return True
 
 
 def _clip(noise: Tensor) -> list[Tensor]:
     return [noise]
+
+
+def _by_reference(call: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
+    with sonograd.backend("reference"):
+        return call(*inputs)
 
 
 @dataclass(frozen=True)
@@ -33,8 +50,12 @@ class Workload:
     backward: bool = True
     #: The arguments of a function that come before its tensors.
     leading: tuple[object, ...] = ()
-    #: How far the result, and then the gradient, may be from the peer's; see ``measure.differences``.
+    #: How far the result, and then the gradient, may be from the peer's in the median; see ``compare.py``.
     tolerances: tuple[float, ...] = (1e-4, 1e-4)
+    #: Where float32 cannot get every value right in any library, the changes to these fields that let it.
+    steadied: dict[str, object] = field(default_factory=dict)
+    #: For the headline work, how many times as fast as the peer it is meant to be on an H100.
+    goal: float | None = None
     #: The tensor arguments, given the noise. The first one gets the gradient.
     inputs: Callable[[Tensor], list[Tensor]] = _clip
 
@@ -42,7 +63,7 @@ class Workload:
     stfts: tuple[tuple[int, int], ...] = ()
     #: Makes the peer's call, given the device, if the peer has none of that name.
     formula: Callable[[torch.device], Callable[..., Tensor]] | None = None
-    #: What to call that peer. Unless it is plain PyTorch, this is its package, without which the row is left out.
+    #: What to call that peer. Unless it is plain PyTorch, this is its package.
     formula_name: str = PLAIN
     #: Whether that peer works on one thread only.
     is_serial: bool = False
@@ -54,16 +75,24 @@ class Workload:
         return self.name.startswith("losses.")
 
     @property
-    def peer(self) -> str:
+    def wanted_peer(self) -> str:
         return self.formula_name if self.formula else "auraloss" if self.is_loss else "torchaudio"
 
     @property
-    def has_peer(self) -> bool:
-        return self.peer == PLAIN or find_spec(self.peer) is not None
+    def peer(self) -> str:
+        """That one or, if it is not installed, plain PyTorch."""
+        if self.wanted_peer == PLAIN or is_installed(self.wanted_peer):
+            return self.wanted_peer
+        return PLAIN if self.name in FORMULAS else REFERENCE
 
     def __str__(self) -> str:
         size = " x ".join(f"{size:,}" for size in self.shape)
         return f"{self.title}, {size}" + ("" if self.backward else ", forward only")
+
+    def _draw(self) -> list[Tensor]:
+        torch.manual_seed(0)
+        with sonograd.backend("reference"):  # so that making a spectrogram to work on compiles nothing
+            return self.inputs(0.1 * torch.randn(self.shape))
 
     def floor(self, device: torch.device, results: list[Tensor]) -> Step:
         """The least that the work could be: PyTorch's bare FFTs, or else moving the bytes of inputs and results."""
@@ -72,16 +101,13 @@ class Workload:
                 sizes: torch.randn(math.prod(self.shape) // sizes[1], sizes[0], device=device) for sizes in self.stfts
             }
             return lambda: [torch.fft.rfft(frames[sizes])[:0].clone() for sizes in self.stfts]
-        n_bytes = sum(x.nbytes for x in (*self.inputs(torch.zeros(self.shape)), *results))
+        n_bytes = sum(x.nbytes for x in (*self._draw(), *results))
         source, target = torch.zeros(2, n_bytes // 2, dtype=torch.uint8, device=device)
         return lambda: [target.copy_(source)]
 
     def steps(self, device: torch.device, widen: bool = False) -> dict[str, Step]:
         """Ours, the peer's and any rival's, by name, and in float64 if ``widen`` is set."""
-        torch.manual_seed(0)
-        first, *others = (
-            x.to(device).double() if widen else x.to(device) for x in self.inputs(0.1 * torch.randn(self.shape))
-        )
+        first, *others = (x.to(device, torch.float64 if widen else None) for x in self._draw())
         first.requires_grad_(self.backward)
 
         def find(library: str, name: str) -> Callable[..., Tensor]:
@@ -104,9 +130,17 @@ class Workload:
 
             return step
 
-        theirs = self.formula(device) if self.formula else find(self.peer, self.name.replace("losses.", "freq."))
-        calls = {"sonograd": find("sonograd", self.name), self.peer: theirs}
-        for name in filter(find_spec, self.rivals):
+        ours = find("sonograd", self.name)
+        if self.peer == REFERENCE:
+            theirs = partial(_by_reference, ours)
+        elif self.formula:
+            theirs = self.formula(device)
+        elif self.peer == PLAIN:
+            theirs = FORMULAS[self.name](ours)
+        else:
+            theirs = find(self.peer, self.name.replace("losses.", "freq."))
+        calls = {"sonograd": ours, self.peer: theirs}
+        for name in filter(is_installed, self.rivals):
             with suppress(ValueError):  # auvux refuses a bank with an empty band
                 calls[name] = self.rivals[name](import_module(name))
         return {name: step_of(call) for name, call in calls.items()}

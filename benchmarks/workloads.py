@@ -19,14 +19,19 @@ SIZES = {"n_fft": 1024, "hop_length": 256}
 STFT = ((1024, 256),)
 
 
-def _loss(title: str, batch: int, length: int, *sizes: int) -> Workload:
+def _without_logs(options: dict[str, object]) -> dict[str, object]:
+    return {"options": options | {"w_log_mag": 0.0}}
+
+
+def _loss(title: str, batch: int, length: int, *sizes: int, goal: float | None = None) -> Workload:
     def pair(noise: Tensor) -> list[Tensor]:
         return [noise[:, None], 0.1 * torch.randn_like(noise)[:, None]]
 
     options = {"fft_sizes": sizes, "hop_sizes": [size // 4 for size in sizes], "win_lengths": sizes} if sizes else {}
     name = "losses.MultiResolutionSTFTLoss"
     stfts = [(size, size // 4) for size in sizes] or [(1024, 120), (2048, 240), (512, 50)]
-    return Workload(title, name, (batch, length), options, tolerances=(1e-5, 1e-3), inputs=pair, stfts=3 * (*stfts,))
+    traits = {"tolerances": (1e-5, 1e-3), "inputs": pair, "stfts": 3 * (*stfts,), "goal": goal}
+    return Workload(title, name, (batch, length), options, steadied=_without_logs(options), **traits)
 
 
 def _named(
@@ -36,8 +41,8 @@ def _named(
 
 
 def _losses(scale: int) -> Iterator[Workload]:
-    yield _loss("Loss", 16, 8192)
-    yield _loss("Loss", 16, 44100) if scale == 1 else _loss("Loss", 64, 132300)
+    yield _loss("Loss", 16, 8192, goal=10)
+    yield _loss("Loss", *((16, 44100) if scale == 1 else (64, 132300)), goal=12)
     yield _loss("Loss", scale, 441000)
     yield _loss("Loss", 128 * scale, 2048)
     yield _loss("Loss at 400, 960, 1920", 16 * scale, 24000, 400, 960, 1920)
@@ -47,14 +52,16 @@ def _losses(scale: int) -> Iterator[Workload]:
     options = {"fft_sizes": sizes, "hop_sizes": [size // 4 for size in sizes], "win_lengths": sizes}
     options |= {"sample_rate": 44100, "perceptual_weighting": True}
     traits = {"inputs": lambda noise: [noise, 0.1 * torch.randn_like(noise)], "tolerances": (1e-4, 1e-2)}
-    traits["stfts"] = 3 * tuple((size, size // 4) for size in sizes)
+    traits |= {"stfts": 3 * tuple((size, size // 4) for size in sizes), "steadied": _without_logs(options)}
     yield _named("losses.SumAndDifferenceSTFTLoss", (4 * scale, 2, 65536), options, "A-weighted stereo loss", **traits)
     traits = {
         "inputs": lambda noise: [noise, 0.1 * torch.randn_like(noise)],
         "formula": plain.MelLoss(sonograd.presets.dac_mel_loss(44100)).to,
+        # Where two bands are nearly equal, rounding decides the sign of their gradient.
+        "steadied": {"inputs": lambda noise: [noise, 2 * noise]},
     }
     traits["stfts"] = 3 * tuple((32 << i, 8 << i) for i in range(7))
-    yield _named("presets.dac_mel_loss", (16, 44100), {"sample_rate": 44100}, tolerances=(1e-5, 1e-3), **traits)
+    yield _named("presets.dac_mel_loss", (16, 44100), {"sample_rate": 44100}, tolerances=(1e-5, 1e-3), goal=8, **traits)
     traits["formula"] = plain.ComplexLoss(sonograd.presets.roformer_stft_loss()).to
     traits["stfts"] = 2 * ((4096, 147), *4 * [(2048, 147)])
     yield _named("presets.roformer_stft_loss", (2 * scale, 2, 44100), {}, **traits)
@@ -94,10 +101,10 @@ def _spectral(scale: int, device: torch.device) -> Iterator[Workload]:
     def spectrogram(power: float | None) -> Callable[[Tensor], list[Tensor]]:
         return lambda noise: [sonograd.transforms.Spectrogram(**SIZES, power=power)(noise)]
 
-    def mel_of(shape: tuple[int, int], options: dict[str, object], backward: bool) -> Workload:
+    def mel_of(shape: tuple[int, int], options: dict[str, object], backward: bool, **traits: object) -> Workload:
         sizes = options["n_fft"], options["hop_length"]
         title = f"Mel {sizes[0]}/{sizes[1]}/{options['n_mels']}" + (", power 1" if "power" in options else "")
-        traits = {"backward": backward, "stfts": (1 + backward) * (sizes,), "rivals": _native_mel(options)}
+        traits |= {"backward": backward, "stfts": (1 + backward) * (sizes,), "rivals": _native_mel(options)}
         if device.type == "cuda" and not backward:
             traits["rivals"]["flashmel"] = lambda flashmel: flashmel.MelSpectrogram(**options)
         return _named("transforms.MelSpectrogram", shape, options, title, **traits)
@@ -118,18 +125,23 @@ def _spectral(scale: int, device: torch.device) -> Iterator[Workload]:
     yield _named("transforms.InverseSpectrogram", (16 * scale, 16384), head, "InverseSpectrogram 16/4", **traits)
     # torchaudio adds up phase in float32.
     stretch = {"hop_length": 256, "n_freq": 513, "fixed_rate": 1.25}
-    yield _named("transforms.TimeStretch", clips, stretch, tolerances=(1e-2,), inputs=spectrogram(None))
-    yield from (mel_of(clips, mel, backward) for backward in (False, True))
+    traits = {"tolerances": (1e-2,), "inputs": spectrogram(None), "steadied": {"shape": (10 * clips[0], 22050)}}
+    yield _named("transforms.TimeStretch", clips, stretch, **traits)
+    yield from (mel_of(clips, mel, backward, goal=5) for backward in (False, True))
     yield mel_of((8 * scale, 480000), {"n_fft": 400, "hop_length": 160, "n_mels": 128}, backward=False)
     wide = {"sample_rate": 48000, "n_fft": 1920, "hop_length": 480, "n_mels": 128, "power": 1.0}
     yield mel_of((1, 2880000 * scale), wide, backward=True)
     yield _named("transforms.MFCC", clips, {"melkwargs": {**SIZES, "n_mels": 80}}, stfts=2 * STFT)
+    # Random phases are complex at zero and Nyquist, which a peer's cuFFT need not ignore as the CPU's FFT does.
+    options = SIZES | {"rand_init": False}
     for backward in (False, True):
         # After 32 iterations, rounding has grown in the waveform, and rules the gradient.
-        traits = {"backward": backward, "tolerances": (1e-3,), "inputs": spectrogram(2.0)}
-        yield _named("transforms.GriffinLim", (2 * scale, 110250), SIZES, stfts=64 * (1 + backward) * STFT, **traits)
+        traits = {"backward": backward, "tolerances": (1e-3,), "inputs": spectrogram(2.0), "goal": 5}
+        traits["steadied"] = {"options": options | {"n_iter": 1}}
+        yield _named("transforms.GriffinLim", (2 * scale, 110250), options, stfts=64 * (1 + backward) * STFT, **traits)
     for backward in (False, True):
         traits = {"backward": backward, "stfts": (1 + backward) * ((512, 160),)}
+        traits["steadied"] = {"options": {"num_mel_bins": 80, "use_log_fbank": False}}
         yield _named("compliance.kaldi.fbank", (1, 480000), {"num_mel_bins": 80}, "Kaldi fbank", **traits)
     yield _named("transforms.SlidingWindowCmn", (3000, 80), {}, backward=False)
     title = "SlidingWindowCmn, norm_vars"
@@ -137,10 +149,10 @@ def _spectral(scale: int, device: torch.device) -> Iterator[Workload]:
 
 
 def _waveforms(scale: int, device: torch.device) -> Iterator[Workload]:
-    def resample(orig_freq: int, new_freq: int, shape: tuple[int, int], backward: bool) -> Workload:
+    def resample(orig_freq: int, new_freq: int, shape: tuple[int, int], backward: bool, **traits: object) -> Workload:
         options, title = {"orig_freq": orig_freq, "new_freq": new_freq}, f"Resample {orig_freq} to {new_freq}"
         rivals = {"julius": lambda julius: julius.ResampleFrac(orig_freq, new_freq, zeros=6, rolloff=0.99).to(device)}
-        return _named("transforms.Resample", shape, options, title, backward=backward, rivals=rivals)
+        return _named("transforms.Resample", shape, options, title, backward=backward, rivals=rivals, **traits)
 
     def by_philtorch(philtorch: ModuleType) -> Call:
         lfilter = import_module(f"{philtorch.__name__}.lti").lfilter
@@ -151,10 +163,11 @@ def _waveforms(scale: int, device: torch.device) -> Iterator[Workload]:
 
     for orig_freq, new_freq in ((44100, 16000), (48000, 16000), (16000, 44100), (48000, 44100)):
         for backward in (False, True):
-            yield resample(orig_freq, new_freq, (8 * scale, 10 * orig_freq), backward)
+            goal = 4 if backward and orig_freq == 44100 else None
+            yield resample(orig_freq, new_freq, (8 * scale, 10 * orig_freq), backward, goal=goal)
     yield resample(44100, 16000, (1, 3528000 * scale), backward=True)
-    for shape, backward in (((16, 441000), False), ((16, 441000), True), ((1, 7056000), True)):
-        traits = {"backward": backward, "inputs": with_biquad, "rivals": {"philtorch": by_philtorch}}
+    for shape, backward, goal in (((16, 441000), False, None), ((16, 441000), True, 100), ((1, 7056000), True, None)):
+        traits = {"backward": backward, "goal": goal, "inputs": with_biquad, "rivals": {"philtorch": by_philtorch}}
         yield _named("functional.lfilter", shape, {}, "lfilter of order 2", **traits)
     for n_taps in (31, 4000):
         traits = {"inputs": lambda noise, n_taps=n_taps: [noise, torch.randn(1, n_taps)]}
@@ -172,14 +185,16 @@ def _activations(scale: int, device: torch.device) -> Iterator[Workload]:
         return import_module(f"{bigvgan.__name__}.alias_free_activation.torch.act").Activation1d(snake).to(device)
 
     traits = {"inputs": lambda noise: [10 * noise]}
-    for shape in ((4 * scale, 128, 8192), (4 * scale, 768, 128)):
+    for shape, goal in (((4 * scale, 128, 8192), 8), ((4 * scale, 768, 128), None)):
         options = {"channels": shape[1], "beta": True, "log_scale": True}
         snake = layers.Snake(**options)
         peers = {
             "formula": plain.AntiAliased(layers.AntiAliased(snake)).to,
             "rivals": {"bigvgan": partial(by_bigvgan, shape[1])},
         }
-        yield _named("layers.AntiAliased", shape, {"activation": snake}, "Anti-aliased Snake", **peers, **traits)
+        yield _named(
+            "layers.AntiAliased", shape, {"activation": snake}, "Anti-aliased Snake", goal=goal, **peers, **traits
+        )
         yield _named("layers.Snake", shape, options, formula=plain.Snake(snake).to, **traits)
 
 
@@ -217,9 +232,9 @@ def _labels() -> Iterator[Workload]:
         return [(10 * noise).log_softmax(-1), torch.randint(1, noise.shape[-1], (1, 60))]
 
     # torchaudio adds up paths in float32.
-    yield _named("functional.rnnt_loss", (8, 400, 61, 500), {}, tolerances=(1e-5, 1e-2), inputs=joint)
-    for n_classes in (500, 29):
-        yield _named("functional.forced_align", (1, 400, n_classes), {}, backward=False, inputs=emissions)
+    yield _named("functional.rnnt_loss", (8, 400, 61, 500), {}, tolerances=(1e-5, 1e-2), inputs=joint, goal=1)
+    for n_classes, goal in ((500, None), (29, 1)):
+        yield _named("functional.forced_align", (1, 400, n_classes), {}, backward=False, inputs=emissions, goal=goal)
 
 
 def workloads(device: torch.device) -> list[Workload]:
