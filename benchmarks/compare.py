@@ -14,9 +14,6 @@ from benchmarks.measure import median_seconds, peak_bytes
 from benchmarks.workload import Step, Workload
 from sonograd._runtime.trial import worst_error
 
-#: Rivals need only do the same work. julius, for one, scales its filter to a gain of exactly 1.
-_RIVAL_TOLERANCE = 1e-2
-
 #: The worst error may be this many times what the median may be. A frame that is lost has one of 0.1 or more.
 _WORST_OVER_MEDIAN, _MOST_WORST = 100, 0.05
 
@@ -70,8 +67,8 @@ def compare(workload: Workload, device: torch.device, budget: float) -> Comparis
     agrees &= worst <= min(_WORST_OVER_MEDIAN * max(workload.tolerances), _MOST_WORST)
     steps = workload.steps(device)
     ours = steps["sonograd"]
-    for name in steps.keys() & workload.rivals:
-        agrees &= max(_median_errors(_seeded(ours), _seeded(steps[name]))) <= _RIVAL_TOLERANCE
+    for name in steps.keys() & workload.rivals if workload.rival_tolerance else ():
+        agrees &= max(_median_errors(_seeded(ours), _seeded(steps[name]))) <= workload.rival_tolerance
 
     times = dict(zip(steps, median_seconds(list(steps.values()), device, budget), strict=True))
     order = sorted(times, key=lambda name: (name != "sonograd", times[name]))

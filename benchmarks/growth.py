@@ -10,7 +10,7 @@ import torch
 from benchmarks.measure import median_seconds, peak_bytes
 from benchmarks.workloads import workloads
 
-_FUSED = "Loss|mel|Mel|MFCC|Kaldi|GriffinLim|Resample|lfilter|Snake|stoi|sdr"
+_FUSED = "Loss|mel|Mel|MFCC|Kaldi|GriffinLim|Resample|lfilter|Snake|stoi|sdr|CQT|sinc|SplitBands|PCEN"
 
 
 def main() -> None:

@@ -120,6 +120,39 @@ class ComplexLoss(MelLoss):
         return sum((_stft(x, *view) - _stft(y, *view)).abs().mean() for view in views)
 
 
+class CQT(nn.Module):
+    """The definition, as one convolution at the clip's own rate."""
+
+    def __init__(self, ours: sonograd.transforms.CQT) -> None:
+        super().__init__()
+        ratio = 4 ** (1 / ours.bins_per_octave)
+        cycles = ours.f_min / ours.sample_rate * 2 ** (torch.arange(ours.n_bins).double() / ours.bins_per_octave)
+        sizes = (ratio + 1) / (ratio - 1) / cycles[:, None]
+        steps = torch.arange(-int(sizes[0] / 2), int(sizes[0] / 2) + 1)
+        window = (torch.pi * (steps / sizes).clamp(-0.5, 0.5)).cos().square()
+        atoms = torch.polar(sizes.sqrt() * window / window.sum(1, keepdim=True), 2 * torch.pi * cycles[:, None] * steps)
+        self.hop, self.taps = ours.hop_length, nn.Buffer(torch.cat([atoms.real, atoms.imag]).float()[:, None])
+
+    def forward(self, x: Tensor) -> Tensor:
+        reach = self.taps.shape[2] // 2
+        return torch.hypot(*conv1d(pad(x, (reach, reach + 1))[:, None], self.taps, stride=self.hop).chunk(2, 1))
+
+
+class PCEN(nn.Module):
+    """With a loop over the frames."""
+
+    def __init__(self, ours: sonograd.layers.PCEN) -> None:
+        super().__init__()
+        self.values = nn.Parameter(torch.stack([ours.smoothing, ours.gain, ours.bias, ours.power]).detach().float())
+
+    def forward(self, x: Tensor) -> Tensor:
+        (smoothing, gain, bias, power), means = self.values, [x[..., 0]]
+        for frame in x.unbind(-1):
+            means.append(torch.lerp(means[-1], frame, smoothing))
+        controlled = x.mT / (1e-6 + torch.stack(means[1:], -2)) ** gain
+        return ((controlled + bias) ** power - bias**power).mT
+
+
 #: What stands in for torchaudio or auraloss, where those are not installed.
 FORMULAS = {"transforms.MelSpectrogram": Mel, "losses.MultiResolutionSTFTLoss": STFTLosses}
 

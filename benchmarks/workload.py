@@ -69,6 +69,9 @@ class Workload:
     is_serial: bool = False
     #: Further peers, by the name of their package. Each is given that, and makes its call. They need not be installed.
     rivals: dict[str, Callable[[ModuleType], Callable[..., Tensor]]] = field(default_factory=dict)
+    #: Rivals need only do the same work: julius, for one, scales its resampler to a gain of exactly 1. With ``None``,
+    #: theirs is another formula of the same cost, and is not compared.
+    rival_tolerance: float | None = 1e-2
 
     @property
     def is_loss(self) -> bool:

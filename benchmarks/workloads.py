@@ -198,6 +198,35 @@ def _activations(scale: int, device: torch.device) -> Iterator[Workload]:
         yield _named("layers.Snake", shape, options, formula=plain.Snake(snake).to, **traits)
 
 
+def _banks(scale: int, device: torch.device) -> Iterator[Workload]:
+    def julius(make: Callable[[ModuleType], torch.nn.Module]) -> dict[str, object]:
+        def formula(device: torch.device) -> Call:
+            module = make(import_module("julius")).to(device)
+            return lambda x: bands.movedim(0, -2) if (bands := module(x)).dim() > x.dim() else bands
+
+        return {"formula": formula, "formula_name": "julius"}
+
+    def by_nnaudio(nnaudio: ModuleType) -> Call:
+        transform = import_module(f"{nnaudio.__name__}.features").CQT1992v2
+        return transform(sr=22050, hop_length=512, fmin=32.70319566, pad_mode="constant", verbose=False).to(device)
+
+    def by_speechbrain(speechbrain: ModuleType) -> Call:
+        return import_module(f"{speechbrain.__name__}.nnet.normalization").PCEN(80, skip_transpose=True).to(device)
+
+    rivals = {"auvux": _native(lambda auvux: auvux.CQT(sr=22050, hop_length=512), None)["auvux"], "nnAudio": by_nnaudio}
+    traits = {"formula": plain.CQT(sonograd.transforms.CQT()).to, "rivals": rivals, "rival_tolerance": 5e-2}
+    yield _named("transforms.CQT", (8 * scale, 110250), {}, tolerances=(1e-3, 1e-3), **traits)
+    for n_taps, cutoff in ((65, 0.125), (1601, 0.005)):
+        options = {"sample_rate": 16000, "cutoff_freq": 16000 * cutoff}
+        peer = julius(lambda julius, cutoff=cutoff: julius.LowPassFilter(cutoff, fft=True))
+        yield _named("functional.lowpass_sinc", (16 * scale, 65536), options, f"lowpass_sinc of {n_taps} taps", **peer)
+    options, peer = {"sample_rate": 24000, "n_bands": 8}, julius(lambda julius: julius.SplitBands(24000, 8))
+    yield _named("transforms.SplitBands", (16 * scale, 65536), options, "SplitBands into 8", **peer)
+    traits = {"formula": plain.PCEN(layers.PCEN(80)).to, "rivals": {"speechbrain": by_speechbrain}}
+    traits |= {"inputs": lambda noise: [noise.square()], "rival_tolerance": None}
+    yield _named("layers.PCEN", (16 * scale, 80, 1000), {"n_bands": 80}, **traits)
+
+
 def _metrics(scale: int) -> Iterator[Workload]:
     def noisy_and_clean(noise: Tensor) -> list[Tensor]:
         clean = noise * torch.sin(torch.arange(noise.shape[-1]) / 800).abs()
@@ -240,5 +269,5 @@ def _labels() -> Iterator[Workload]:
 def workloads(device: torch.device) -> list[Workload]:
     """The workloads that suit ``device``."""
     scale = 1 if device.type == "cpu" else 8
-    signals = *_losses(scale), *_spectral(scale, device), *_waveforms(scale, device)
+    signals = *_losses(scale), *_spectral(scale, device), *_waveforms(scale, device), *_banks(scale, device)
     return [*signals, *_activations(scale, device), *_metrics(scale), *_labels()]

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.parametrizations import weight_norm
 
-from sonograd import layers, transforms
+from sonograd import layers, presets, transforms
 
 
 class Size(NamedTuple):
@@ -113,23 +113,46 @@ def _period_judge(period: int, width: int) -> Judge:
     )
 
 
-def _spectral_judge(n_fft: int, win_length: int, hop_length: int, width: int) -> Judge:
-    view = transforms.Spectrogram(n_fft, win_length, hop_length, window_fn=torch.ones, power=1.0, padding="same")
+def _picture_judge(view: nn.Module, n_channels: int, width: int) -> Judge:
     wide = [
-        nn.Conv2d(1, width, (3, 9), 1, (1, 4)),
+        nn.Conv2d(n_channels, width, (3, 9), 1, (1, 4)),
         *(nn.Conv2d(width, width, (3, 9), (1, 2), (1, 4)) for _ in range(3)),
     ]
     return Judge(view, [*wide, nn.Conv2d(width, width, 3, 1, 1), nn.Conv2d(width, 1, 3, 1, 1)])
 
 
-class Discriminator(nn.Module):
-    """Judges a waveform at five periods, and its magnitude spectrogram at three resolutions."""
+def _spectral_judge(n_fft: int, win_length: int, hop_length: int, width: int) -> Judge:
+    view = transforms.Spectrogram(n_fft, win_length, hop_length, window_fn=torch.ones, power=1.0, padding="same")
+    return _picture_judge(view, 1, width)
 
-    def __init__(self, size: Size) -> None:
+
+class ConstantQ(nn.Module):
+    """Shows the complex constant-Q transform of a waveform at 24 kHz as a picture with two channels."""
+
+    def __init__(self, hop_length: int, bins_per_octave: int) -> None:
         super().__init__()
-        resolutions = (1024, 600, 120), (2048, 1200, 240), (512, 240, 50)
-        self.judges = nn.ModuleList(_period_judge(period, size.judge_width) for period in (2, 3, 5, 7, 11))
-        self.judges.extend(_spectral_judge(*resolution, size.judge_width) for resolution in resolutions)
+        self.cqt = presets.bigvgan_cqt(24000, hop_length, bins_per_octave)
+
+    def forward(self, waveform: Tensor) -> Tensor:
+        """From ``(batch, 1, time)`` to ``(batch, 2, frame, bin)``."""
+        return torch.view_as_real(self.cqt(waveform[:, 0])).transpose(1, 3)
+
+
+class Discriminator(nn.Module):
+    """Judges a waveform at five periods, and its spectrum at three resolutions.
+
+    The spectra are magnitude spectrograms, as in the first BigVGAN, or with ``cqt`` the constant-Q transforms of v2.
+    """
+
+    def __init__(self, size: Size, cqt: bool = False) -> None:
+        super().__init__()
+        width = size.judge_width
+        self.judges = nn.ModuleList(_period_judge(period, width) for period in (2, 3, 5, 7, 11))
+        if cqt:
+            self.judges.extend(_picture_judge(ConstantQ(*each), 2, width) for each in ((512, 24), (256, 36), (256, 48)))
+        else:
+            resolutions = (1024, 600, 120), (2048, 1200, 240), (512, 240, 50)
+            self.judges.extend(_spectral_judge(*each, width) for each in resolutions)
 
     def forward(self, waveform: Tensor) -> list[list[Tensor]]:
         """Each judge's features."""

@@ -61,7 +61,7 @@ def validate(generator: nn.Module, trainer: Trainer, clips: tuple[Tensor, Tensor
 def train(options: argparse.Namespace, paths: list[Path], device: torch.device) -> None:
     """Train up to ``options.steps``, from the checkpoint if there is one."""
     size = SIZES[options.size]
-    generator, discriminator = make_generator(size, N_MELS).to(device), Discriminator(size).to(device)
+    generator, discriminator = make_generator(size, N_MELS).to(device), Discriminator(size, options.cqt).to(device)
     learning_rate = 1e-3 if options.size == "tiny" else 1e-4
     trainer = Trainer(harness.in_parallel(generator), harness.in_parallel(discriminator), learning_rate, device)
     optimizers = {name: getattr(trainer, name) for name in ("generator_optimizer", "discriminator_optimizer")}
@@ -85,4 +85,5 @@ def train(options: argparse.Namespace, paths: list[Path], device: torch.device) 
 if __name__ == "__main__":
     parser = harness.make_parser(__doc__, out="gan-vocoder", steps=200, batch_size=4, seconds=0.34, save_every=100)
     parser.add_argument("--size", choices=SIZES, default="tiny", help="tiny suits a CPU; the others are BigVGAN's")
+    parser.add_argument("--cqt", action="store_true", help="judge constant-Q transforms in place of spectrograms")
     harness.main(train, parser)

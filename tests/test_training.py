@@ -42,8 +42,8 @@ def history(tmp_path):
     for name, length in (("long.flac", 13000), ("short.wav", 1500)):
         sonograd.save(tmp_path / "clips" / name, speech()[0, :, 2000 : 2000 + length], SAMPLE_RATE)
 
-    def run(example, out, steps, *launcher):
-        options = f"clips --out {out} --steps {steps} --batch-size 4 --seconds 0.2 --workers 1".split()
+    def run(example, out, steps, *launcher, flags=""):
+        options = f"clips --out {out} --steps {steps} --batch-size 4 --seconds 0.2 --workers 1 {flags}".split()
         result = run_python(*launcher, ROOT / "examples" / example, *options, cwd=tmp_path, **ONE_THREAD)
         assert result.returncode == 0, result.stderr
         return torch.tensor(torch.load(tmp_path / out / "checkpoint.pt")["history"])
@@ -73,6 +73,15 @@ def test_the_gan_vocoder_learns_validates_and_resumes_in_two_processes(history, 
     assert all(math.isfinite(float(value)) for row in rows for value in row.values())
     real, made = (sonograd.info(tmp_path / "parts" / f"clip0-{name}.wav") for name in ("real", "step5"))
     assert (made.sample_rate, made.num_frames) == (24000, real.num_frames)
+
+
+@pytest.mark.slow
+def test_the_gan_vocoder_learns_against_constant_q_discriminators(history, tmp_path):
+    losses = history("train_gan_vocoder.py", "out", 16, flags="--cqt")
+    assert losses[-3:].mean() < 0.9 * losses[:3].mean()
+    weights = torch.load(tmp_path / "out" / "checkpoint.pt")["discriminator"]
+    assert sum(key.endswith("cqt_kernels_real") for key in weights) == 3
+    assert all(each.isfinite().all() for each in weights.values())
 
 
 @pytest.mark.slow

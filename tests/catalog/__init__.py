@@ -4,6 +4,7 @@ import pytest
 
 from tests.catalog import (
     arrays,
+    constant_q,
     effects,
     features,
     filters,
@@ -13,6 +14,7 @@ from tests.catalog import (
     measurements,
     metrics,
     recipes,
+    sinc,
     spectral,
     waveforms,
 )
@@ -22,6 +24,8 @@ FAMILIES = (
     features,
     waveforms,
     filters,
+    sinc,
+    constant_q,
     effects,
     arrays,
     measurements,

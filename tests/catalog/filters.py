@@ -74,7 +74,7 @@ def _convolution(name, *more):
         Case("same, longer y", {"x": noise(2, 4, role="side"), "y": noise(2, 7)}, {"mode": "same"}),
         *more,
     ]
-    return _filter(name, cases, BAD_PAIRS, "Linear in each")
+    return _filter(name, cases, BAD_PAIRS, "Linear in each", kernels=["fir"])
 
 
 OPERATIONS = [
@@ -174,10 +174,15 @@ OPERATIONS = [
     *map(_convolution, ("transforms.Convolve", "transforms.FFTConvolve")),
     _convolution(
         "functional.convolve",
-        Case("complex", {"x": noise(2, 5, complex=True), "y": noise(2, 3, complex=True, role="side")}),
+        Case("complex", {"x": noise(2, 5, complex=True), "y": noise(2, 3, complex=True, role="side")}, kernels=[]),
     ),
     _convolution(
         "functional.fftconvolve",
-        Case("long", {"x": noise(2, 600), "y": noise(2, 130, role="side")}, {"mode": "valid"}, is_large=True),
+        Case(
+            "long",
+            {"x": noise(2, 600), "y": noise(2, 130, role="side", time_axis=None)},
+            {"mode": "valid"},
+            is_large=True,
+        ),
     ),
 ]

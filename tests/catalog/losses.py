@@ -13,7 +13,7 @@ PLAIN = {"fft_size": 15, "hop_size": 4, "win_length": 12}
 SEVERAL = {"fft_sizes": [32, 60], "hop_sizes": [8, 11], "win_lengths": [32, 40]}
 SHORT = {"input": noise(2, 1, 14), "target": noise(2, 1, 14)}
 WEIGHTED = {"perceptual_weighting": True, "sample_rate": 16000}
-FILTERED = ["resample", "stft_loss"]
+FILTERED = ["fir", "stft_loss"]
 ONE = {"fft_sizes": [32], "hop_sizes": [8], "win_lengths": [20]}
 SCALES = {"sample_rate": 8000, "fft_sizes": [16, 32]}
 COMPRESSED = {"exponent": 0.3, "window": torch.hamming_window}
@@ -232,7 +232,7 @@ OPERATIONS = [
                 pools_batch=True,
                 seed=1,
             ),
-            Case("A-weighted", SHORT, PLAIN | WEIGHTED | {"eps": 1e-3}, pools_batch=True, kernels=["resample"]),
+            Case("A-weighted", SHORT, PLAIN | WEIGHTED | {"eps": 1e-3}, pools_batch=True, kernels=["fir"]),
         ],
         [
             *BAD_OPTIONS,

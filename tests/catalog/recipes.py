@@ -62,6 +62,7 @@ OPERATIONS = [
         "Linear",
         keeps_dtype=True,
         inert=("synthesis_filter",),
+        kernels=["strided_fir"],
         streams=True,
         exports=True,
     ),

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from sonograd import functional as F
-from sonograd import presets
+from sonograd import layers, losses, presets
 from sonograd import transforms as T
 from sonograd.compliance import kaldi, tts
 from tests.export.exporters import Calling, by_dynamo, by_export, by_strict_export, by_tracing, count_onnx_steps
@@ -68,6 +68,18 @@ SETUPS = {
     "dense inverse": Setup(T.InverseSpectrogram(33, hop_length=1), PAIRS, 2),
     "bands": Setup(T.MelScale(5, n_stft=33), ("b", 33, "t")),
     "TorchSTFT": Setup(tts.TorchSTFT(256, 64, 200, True, sample_rate=8000, use_mel=True, n_mels=20, normalized=True)),
+    "CQT": Setup(T.CQT(hop_length=441), ("b", 2, "t")),
+    "dense CQT": Setup(_function(F.cqt, hop_length=16, n_bins=60, f_min=110.0, power=2.0)),
+    "complex CQT": Setup(T.CQT(gamma=5.0, power=None), is_complex=True),
+    "BigVGAN's CQT": Setup(presets.bigvgan_cqt(24000, 256, 36), is_complex=True),
+    "chroma": Setup(T.ChromaCQT(norm=2)),
+    "STFT chroma": Setup(T.ChromaSpectrogram(n_fft=512, hop_length=160)),
+    "long low-pass": Setup(T.LowpassSinc(16000, 80), ("b", 2, "t")),
+    "trained band": Setup(T.BandrejectSinc(16000, nn.Parameter(torch.tensor(300.0)), 900, n_taps=101), shortest=9),
+    "eight bands": Setup(T.SplitBands(24000, 8)),
+    "PCEN": Setup(nn.Sequential(T.Spectrogram(64), layers.TrainableMelScale(6, n_stft=33), layers.PCEN(6, 1e-3))),
+    "SincNet": Setup(layers.SincConv(8, 251), CHANNEL, 251),
+    "strided SincNet": Setup(layers.SincConv(8, 251, stride=10, padding="same"), CHANNEL),
     "chain": Setup(nn.Sequential(T.Resample(3, 2), T.Preemphasis(), T.MelSpectrogram(**FEW), T.ComputeDeltas())),
 }
 EXPORTERS = [by_export, by_dynamo, by_tracing]
@@ -93,12 +105,33 @@ def test_any_batch_length_and_level(name, exporter):
 
 
 @pytest.mark.parametrize("exporter", EXPORTERS)
-@pytest.mark.parametrize("name", ["MFCC", "44100 to 16000", "fbank", "TorchSTFT", "normalised"])
+@pytest.mark.parametrize(
+    "name", ["MFCC", "44100 to 16000", "fbank", "TorchSTFT", "normalised", "chroma", "eight bands"]
+)
 def test_a_padded_batch(name, exporter):
     setup, lengths = SETUPS.get(name, Setup(presets.nemo_mel())), [3000, 4000] if exporter is by_export else [3000]
     graph = exporter(setup.module, (setup.draw(len(lengths), 4000), torch.tensor(lengths)), -1, LEAST)
     inputs = setup.draw(3, 5003), torch.tensor([1700, 5003, 0])
     _assert_same(graph(*inputs), setup.module(*inputs))
+
+
+class _WithCutoffs(nn.Module):
+    def forward(self, x, cutoffs):
+        return F.highpass_sinc(x, 16000, cutoffs, n_taps=201)
+
+
+@pytest.mark.parametrize("exporter", EXPORTERS)
+def test_a_cutoff_for_each_item(exporter):
+    graph = exporter(_WithCutoffs(), (torch.randn(2, 4000), torch.tensor([300.0, 900.0])), -1, LEAST)
+    inputs = torch.randn(3, 5003), torch.tensor([1700.0, 100.0, 7000.0])
+    _assert_same(graph(*inputs), _WithCutoffs()(*inputs))
+
+
+@pytest.mark.parametrize("exporter", EXPORTERS)
+def test_the_constant_q_loss(exporter):
+    loss = losses.MultiResolutionCQTLoss(8000, [6, 12], f_min=100.0)
+    graph, inputs = exporter(loss, (torch.randn(2, 4000), torch.randn(2, 4000)), -1, LEAST), torch.randn(2, 3, 5003)
+    _assert_same(graph(*inputs), loss(*inputs))
 
 
 @pytest.mark.parametrize("name", ["mel", "44100 to 16000", "TorchSTFT"])
@@ -109,7 +142,10 @@ def test_a_padded_batch_with_channels(name):
     _assert_same(graph(*inputs), module(*inputs))
 
 
-@pytest.mark.parametrize("name", ["MFCC", "bands", "fbank", "48000 to 16000", "analysis", "synthesis", "inverse"])
+@pytest.mark.parametrize(
+    "name",
+    ["MFCC", "bands", "fbank", "48000 to 16000", "analysis", "synthesis", "inverse", "CQT", "eight bands", "PCEN"],
+)
 def test_an_example_of_one_item_leaves_the_batch_free(name):
     setup = SETUPS[name]
     graph, x = by_dynamo(setup.module, (setup.draw(1, 4000),), setup.shape.index("t")), setup.draw(3, 2001)

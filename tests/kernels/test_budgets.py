@@ -34,6 +34,7 @@ class Budget(NamedTuple):
 BUDGETS = {
     "alignment": Budget(48, 0, 33),
     "bands": Budget(128, 256, 27),
+    "fir": Budget(72, 0, 10),
     "griffin_lim": Budget(128, 160, 37),
     "iir": Budget(208, 0, 20),
     "istft": Budget(128, 32, 19),

@@ -61,7 +61,11 @@ def test_kernels_run_where_promised_and_agree_with_the_reference(case, device):
         got = case.run_with_gradients(target, tensors)
     with sonograd.backend("reference"), Recorder() as plain:
         want = case.run_with_gradients(target, tensors)
-    assert fused.kernels == case.operators_on(device.type)
+    # Where an operation has no kernel for a device, its reference may call another that has.
+    has_all = case.kernels_on(device.type) == set(case.kernels)
+    assert (
+        fused.kernels == case.operators_on(device.type) if has_all else fused.kernels >= case.operators_on(device.type)
+    )
     assert not plain.kernels
     for a, b in zip(got, want, strict=True):
         assert_near(a, b, case.tolerance)

@@ -24,8 +24,9 @@ def test_growth_is_linear(case, backend, device):
         assert n_bytes <= 16 * few_bytes
     else:
         # Resampling multiplies a short clip by a dense matrix, and a long one by blocks. From there it must level off.
-        if "resample" in case.kernels and operations > few_operations + 2:
-            assert n_bytes <= 11 * few_bytes
-            (few_operations, few_bytes), (operations, n_bytes) = (operations, n_bytes), measure(2000)
+        for factor in (2000, 20000):  # where there are several resamplers, each changes over at a length of its own
+            if "resample" in case.kernels and operations > few_operations + 2:
+                assert n_bytes <= 11 * few_bytes
+                (few_operations, few_bytes), (operations, n_bytes) = (operations, n_bytes), measure(factor)
         assert operations <= few_operations + 2  # a reshape that is free at one length copies at another
         assert n_bytes <= 11 * few_bytes

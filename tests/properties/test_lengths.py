@@ -26,7 +26,7 @@ def _alone(case, target, tensors, i, length):
 
 
 def _count(case, target, lengths):
-    if case.is_module and not case.operation.name.startswith("layers."):  # which keep the length
+    if case.is_module and (hasattr(target, "output_lengths") or not case.operation.name.startswith("layers.")):
         return target.output_lengths(lengths)
     if "kaldi" in case.operation.name:
         return sonograd.compliance.kaldi.output_lengths(lengths, **case.options)

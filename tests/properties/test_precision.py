@@ -15,7 +15,10 @@ def test_half_precision_is_only_storage(case, half, device):
     tensors = case.draw(device, half)
     widened = {name: x.float() if x.is_floating_point() else x for name, x in tensors.items()}
     got, *gradients = case.run_with_gradients(case.build(device, half), tensors)
-    want = case.run_with_gradients(case.build(device), widened)[0]
+    full = case.build(device)
+    for parameter in full.parameters() if case.is_module else ():  # unlike tables, these are rounded
+        parameter.data = parameter.data.to(half).float()
+    want = case.run_with_gradients(full, widened)[0]
     if case.operation.keeps_dtype and next(iter(tensors.values())).dtype == half:
         want = want.to(half)
     assert got.dtype == want.dtype

@@ -40,6 +40,16 @@ def _circular(blocks: Tensor, taps: Tensor) -> Tensor:
     return outputs
 
 
+def convolve_blocks(blocks: Tensor, taps: Tensor, by_matrix: bool) -> Tensor:
+    """The outputs ``(..., time)`` of ``(..., block, sample)``. A block begins ``tap - 1`` inputs early."""
+    reach = int(taps.shape[-1]) - 1
+    if by_matrix:
+        outputs = matmul(blocks.contiguous(), toeplitz(taps, int(blocks.shape[-1]) - reach).transpose(-1, -2))
+    else:
+        outputs = _circular(blocks, taps[..., None, :])[..., reach:]
+    return outputs.flatten(-2)
+
+
 def convolve(signal: Tensor, taps: Tensor, start: int, length: int) -> Tensor:
     """``length`` samples of the full convolution along the last axis, from ``start`` on. Other axes broadcast."""
     taps = taps[..., : max(start + length, 1)]  # later ones meet no sample
@@ -49,12 +59,7 @@ def convolve(signal: Tensor, taps: Tensor, start: int, length: int) -> Tensor:
     hop = max(reach, 16) if is_short else next_power_of_2(reach + min(3 * reach, max(length, 1))) - reach
     n_blocks = max((length + hop - 1) // hop, 1)
     padded = pad(signal, reach - start, start + n_blocks * hop - signal.shape[-1], "constant")
-    blocks = padded.unfold(-1, reach + hop, hop)
-    if is_short:
-        outputs = matmul(blocks.contiguous(), toeplitz(taps, hop).transpose(-1, -2))
-    else:
-        outputs = _circular(blocks, taps[..., None, :])[..., reach:]
-    return outputs.flatten(-2)[..., :length]
+    return convolve_blocks(padded.unfold(-1, reach + hop, hop), taps, is_short)[..., :length]
 
 
 def linear_recurrence(kept: Tensor, added: Tensor, before: Tensor) -> Tensor:

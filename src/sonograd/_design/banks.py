@@ -61,6 +61,11 @@ def _spaced(first: float, last: float, count: int) -> Tensor:
     return torch.linspace(float(first), float(last), count, dtype=torch.float64, device=torch.device("cpu"))
 
 
+def spaced_in_mels(f_min: float, f_max: float, count: int, mel_scale: str) -> Tensor:
+    """``count`` frequencies from ``f_min`` to ``f_max`` that are evenly spaced in mels."""
+    return mel_to_hz(_spaced(hz_to_mel(f_min, mel_scale), hz_to_mel(f_max, mel_scale), count), mel_scale)
+
+
 def design_linear_bank(n_freqs: int, top_frequency: float, f_min: float, f_max: float, n_filter: int) -> Tensor:
     """The bank ``(n_freqs, n_filter)`` for bins that run evenly from 0 Hz to ``top_frequency``."""
     n_freqs, n_filter = check_bank(n_freqs, "n_filter", n_filter)
@@ -78,9 +83,8 @@ def design_mel_bank(
     if norm is not None and norm != "slaney":
         raise ValueError(f"norm must be None or 'slaney', but got '{norm}'")
 
-    corners = mel_to_hz(_spaced(hz_to_mel(f_min, mel_scale), hz_to_mel(f_max, mel_scale), n_mels + 2), mel_scale)
     # Rounding must not carry an end past a bin that lies on it, which would give an empty band a trace of weight.
-    corners = corners.clamp(float(f_min), float(f_max))
+    corners = spaced_in_mels(f_min, f_max, n_mels + 2, mel_scale).clamp(float(f_min), float(f_max))
     bank = triangles(_spaced(0.0, top_frequency, n_freqs), corners)
     return bank if norm is None else bank * (2 / (corners[2:] - corners[:-2]))
 
@@ -117,6 +121,16 @@ def design_chroma_bank(n_fft: int, sample_rate: float, n_chroma: int) -> Tensor:
     weights = (-2 * (distances / widths).square()).exp()
     bank: Tensor = weights / weights.norm(dim=1, keepdim=True) * (-((octaves[:-1] - 5) / 2).square() / 2).exp()
     return bank
+
+
+def design_octave_folding(f_min: float, n_bins: int, bins_per_octave: int, n_chroma: int) -> Tensor:
+    """The weights ``(n_bins, n_chroma)`` that give each constant-Q bin to the nearest pitch class, from C upwards.
+
+    The lowest bin is taken to lie on the class that is nearest to it.
+    """
+    per_class, lowest = bins_per_octave // n_chroma, round(n_chroma * (math.log2(f_min / 440) + 9 / 12))
+    classes = ((torch.arange(n_bins, device="cpu") + per_class // 2) // per_class + lowest) % n_chroma
+    return (classes[:, None] == torch.arange(n_chroma, device="cpu")).double()
 
 
 def design_dct(n_mfcc: int, n_mels: int, norm: str | None, device: torch.device | None = None) -> Tensor:

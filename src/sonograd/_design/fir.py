@@ -1,4 +1,4 @@
-"""Short filters without delay: the pseudo-quadrature mirror filter bank, A-weighting, and anti-aliasing."""
+"""Filters without delay: windowed sincs, the pseudo-quadrature mirror filter bank, A-weighting, and anti-aliasing."""
 
 import math
 
@@ -8,6 +8,34 @@ from torch import Tensor
 
 from sonograd._core.limits import check_limit
 from sonograd._design.windows import kaiser_beta
+
+
+def _mirrored(side: Tensor, centre: Tensor) -> Tensor:
+    return torch.cat([side.flip(-1), centre, side], -1)
+
+
+def design_lowpass(cutoffs: Tensor, reach: int) -> Tensor:
+    """Sincs under a Hann window, ``(..., 2 * reach + 1)``, that sum to 1. ``cutoffs`` are in cycles a sample, above 0.
+
+    The centre tap is written out, since ``torch.sinc`` has no second derivative there.
+    """
+    steps, angles = (
+        torch.arange(1, reach + 1, dtype=cutoffs.dtype, device=cutoffs.device),
+        math.tau * cutoffs[..., None],
+    )
+    window = ((reach - steps) * (math.pi / max(2 * reach, 1))).sin().square()
+    taps = _mirrored((angles * steps).sin() * (window / steps), angles)
+    return taps / taps.sum(-1, keepdim=True)
+
+
+def design_sincnet(lows: Tensor, highs: Tensor, size: int) -> Tensor:
+    """SincNet's band-passes ``(band, size)`` between two ``(band, 1)`` in cycles a sample. Their centre taps are 1."""
+    reach = size // 2
+    steps = torch.arange(1, reach + 1, dtype=lows.dtype, device=lows.device)
+    ideal = ((math.tau * highs * steps).sin() - (math.tau * lows * steps).sin()) / (math.tau * (highs - lows) * steps)
+    # Hamming's window, which SincNet samples at `reach` points from its edge to one step before its middle.
+    places = (reach - steps) * ((size / 2 - 1) / max(reach - 1, 1))
+    return _mirrored(ideal * (0.08 + 0.92 * (places * (math.pi / size)).sin().square()), torch.ones_like(lows))
 
 
 def _times(taps: int) -> Tensor:

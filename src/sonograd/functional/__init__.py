@@ -23,6 +23,7 @@ from sonograd.functional._biquads import (
     riaa_biquad,
     treble_biquad,
 )
+from sonograd.functional._constant_q import cqt
 from sonograd.functional._convolution import convolve, fftconvolve
 from sonograd.functional._decibels import DB_to_amplitude, amplitude_to_DB
 from sonograd.functional._distances import edit_distance, frechet_distance
@@ -41,6 +42,7 @@ from sonograd.functional._pitch import pitch_shift, speed
 from sonograd.functional._pitch_detection import detect_pitch_frequency
 from sonograd.functional._polar import magnitude, phase, power_law
 from sonograd.functional._resample import resample
+from sonograd.functional._sinc import bandpass_sinc, bandreject_sinc, highpass_sinc, lowpass_sinc
 from sonograd.functional._snake import snake
 from sonograd.functional._spectrogram import inverse_spectrogram, spectrogram
 from sonograd.functional._stretch import phase_vocoder
@@ -57,12 +59,15 @@ __all__ = [
     "apply_beamforming",
     "band_biquad",
     "bandpass_biquad",
+    "bandpass_sinc",
     "bandreject_biquad",
+    "bandreject_sinc",
     "bass_biquad",
     "biquad",
     "compute_deltas",
     "contrast",
     "convolve",
+    "cqt",
     "create_dct",
     "dcshift",
     "deemph_biquad",
@@ -79,11 +84,13 @@ __all__ = [
     "gain",
     "griffinlim",
     "highpass_biquad",
+    "highpass_sinc",
     "inverse_spectrogram",
     "lfilter",
     "linear_fbanks",
     "loudness",
     "lowpass_biquad",
+    "lowpass_sinc",
     "magnitude",
     "mask_along_axis",
     "mask_along_axis_iid",

@@ -1,9 +1,9 @@
-"""Convolution of two signals."""
+"""Convolution of two signals, and of a signal with a bank of filters."""
 
 import torch
 from torch import Tensor
 
-from sonograd._core import convolution
+from sonograd._core import padded
 from sonograd._core.checks import (
     check_broadcast,
     check_choice,
@@ -12,10 +12,11 @@ from sonograd._core.checks import (
     check_tensor,
     check_waveform,
 )
-from sonograd._core.framing import as_rows, pad
+from sonograd._core.framing import Framing, centred
 from sonograd._core.graphs import for_any_length, require_fixed
 from sonograd._core.precision import cast, restore, widen, widest_dtype
-from sonograd._ops.resample import interpolate
+from sonograd._ops.fir import fir
+from sonograd._ops.strided_fir import strided_fir
 
 
 def check_mode(mode: str) -> None:
@@ -58,19 +59,25 @@ def convolve(x: Tensor, y: Tensor, mode: str = "full") -> Tensor:
     longer, shorter = (x, y) if n >= m else (y, x)
     require_fixed("the shorter signal of a convolution", [shorter.shape[-1]])
     working = widest_dtype(x.device) if dtype == torch.int64 else dtype
-    result = convolution.convolve(
-        widen(cast(longer, working)), widen(cast(shorter, working)), (n + m - 1 - length) // 2, length
-    )
+    taps, start = widen(cast(shorter, working)).flip(-1).unsqueeze(-2), (n + m - 1 - length) // 2
+    framing = Framing(taps.shape[-1], 1, taps.shape[-1] - 1 - start, start + length - longer.shape[-1], "constant", 0)
+    result = fir(widen(cast(longer, working)), taps, None, framing).squeeze(-2)
     return cast(result.round() if dtype == torch.int64 else result, dtype).contiguous()
 
 
-def correlate(signals: list[Tensor], taps: Tensor) -> list[Tensor]:
-    """``sum_k taps[k] * signal[t + k - len(taps) // 2]`` for each ``(..., time)``, which is zero beyond its ends.
+def correlate(signal: Tensor, taps: Tensor, lengths: Tensor | None, mode: str) -> Tensor:
+    """Filter ``(..., time)`` into ``(..., band, time)`` without delay, by an odd number of taps ``(..., band, tap)``.
 
-    This is resampling between equal rates, so one kernel does it each way. That takes an even number of taps.
+    That is ``sum_k taps[k] * signal[t + k - len(taps) // 2]``, where the signal is padded in this ``mode``.
     """
-    kernel = pad(taps, 0, 2 - taps.shape[0] % 2, "constant")[None]
-    return [restore(interpolate(as_rows(widen(x)), kernel, 1, 1, x.shape[-1]).reshape(x.shape), x) for x in signals]
+    return restore(fir(widen(signal), taps, lengths, centred(int(taps.shape[-1]), 1, mode)), signal)
+
+
+def filter_frames(signal: Tensor, taps: Tensor, lengths: Tensor | None, framing: Framing) -> Tensor:
+    """The inner products ``(..., band, frame)`` of the frames of ``(..., time)`` with taps ``(band, tap)``."""
+    if framing.hop == 1:
+        return fir(signal, taps, lengths, framing)
+    return padded.keep(strided_fir(padded.keep(signal, lengths), taps, framing), padded.frame_counts(lengths, framing))
 
 
 def fftconvolve(x: Tensor, y: Tensor, mode: str = "full") -> Tensor:

@@ -7,10 +7,11 @@ from torch import Tensor
 
 from sonograd._core.checks import check_bins, check_choice, check_floating, check_length, check_tensor, check_waveform
 from sonograd._core.dft import fft
-from sonograd._core.framing import Framing, count_each_samples, excerpt, fit_length, least_length, overlap_add, unfold
+from sonograd._core.framing import Framing, count_each_samples, excerpt, fit_length, least_length, overlap_add
 from sonograd._core.padded import extend, frame_counts, keep
 from sonograd._core.precision import matmul, restore, widen, widest_dtype
 from sonograd._core.tables import table_for
+from sonograd.functional._convolution import filter_frames
 from sonograd.functional._lengths import item_lengths
 
 
@@ -27,8 +28,7 @@ def split_bands(waveform: Tensor, filters: Tensor, lengths: Tensor | None) -> Te
     n_bands, size = int(filters.shape[0]), int(filters.shape[1])
     check_length("x", waveform.shape[-1], n_bands)
     framing, lengths = band_framing(n_bands, size), item_lengths("x", waveform, lengths, 2)
-    frames = keep(unfold(extend(widen(waveform), framing, lengths), size, n_bands), frame_counts(lengths, framing), -2)
-    return restore(matmul(frames, filters.T).transpose(-1, -2), waveform).contiguous().flatten(-3, -2)
+    return restore(filter_frames(widen(waveform), filters, lengths, framing), waveform).flatten(-3, -2)
 
 
 def join_bands(bands: Tensor, filters: Tensor, lengths: Tensor | None) -> Tensor:

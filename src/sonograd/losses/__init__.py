@@ -2,6 +2,7 @@
 
 from sonograd.losses._balancer import Balancer
 from sonograd.losses._complex import ComplexSTFTLoss, ConsistencyLoss
+from sonograd.losses._constant_q import MultiResolutionCQTLoss
 from sonograd.losses._magnitudes import SpectralConvergenceLoss, STFTMagnitudeLoss
 from sonograd.losses._multi_resolution import MultiResolutionSTFTLoss
 from sonograd.losses._multi_scale_mel import MultiScaleMelLoss
@@ -21,6 +22,7 @@ __all__ = [
     "ESRLoss",
     "LogCoshLoss",
     "MelSTFTLoss",
+    "MultiResolutionCQTLoss",
     "MultiResolutionSTFTLoss",
     "MultiScaleMelLoss",
     "RandomResolutionSTFTLoss",

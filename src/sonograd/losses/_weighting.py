@@ -2,7 +2,6 @@
 
 from torch import Tensor, nn
 
-from sonograd._core import padded
 from sonograd._core.buffers import TableModule
 from sonograd._core.tables import loss_table
 from sonograd._design.fir import design_a_weighting
@@ -26,6 +25,6 @@ class FIRFilter(nn.Module):
 
     def forward(self, input: Tensor, target: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Filter both signals, for which anything past ``lengths`` counts as zero."""
-        taps = loss_table(input, "weight", self.fir.weight).flatten()
-        x, y = correlate([padded.keep(each, lengths) for each in (input, target)], taps)
+        taps = loss_table(target if target.requires_grad else input, "weight", self.fir.weight).reshape(1, -1)
+        x, y = (correlate(each, taps, lengths, "constant").squeeze(-2) for each in (input, target))
         return x, y

@@ -1,9 +1,10 @@
 """The front ends and losses of well-known models, as settings of the general pieces.
 
-A front end turns ``(..., time)`` into ``(..., n_mels, frame)``. It also takes the ``lengths`` of a padded batch, and
+A front end turns ``(..., time)`` into ``(..., band, frame)``. It also takes the ``lengths`` of a padded batch, and
 has ``output_lengths``. A loss takes an estimate, a target and, optionally, ``lengths``.
 """
 
+from sonograd.presets._constant_q import bigvgan_cqt
 from sonograd.presets._losses import (
     audiocraft_mel_loss,
     audiocraft_stft_loss,
@@ -20,6 +21,7 @@ __all__ = [
     "audiocraft_mel",
     "audiocraft_mel_loss",
     "audiocraft_stft_loss",
+    "bigvgan_cqt",
     "bigvgan_mel",
     "bigvgan_mel_loss",
     "dac_mel_loss",

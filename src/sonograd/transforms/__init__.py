@@ -2,6 +2,8 @@
 
 from sonograd.transforms._beamforming import MVDR, PSD, RTFMVDR, SoudenMVDR
 from sonograd.transforms._cepstrum import LFCC, MFCC
+from sonograd.transforms._chroma import ChromaCQT, ChromaSpectrogram
+from sonograd.transforms._constant_q import CQT
 from sonograd.transforms._features import AmplitudeToDB, ComputeDeltas, SlidingWindowCmn, SpectralCentroid
 from sonograd.transforms._filter_banks import MDCT, PQMF, InverseMDCT
 from sonograd.transforms._filters import Convolve, Deemphasis, FFTConvolve, IIRFilter, Preemphasis
@@ -11,12 +13,14 @@ from sonograd.transforms._masking import FrequencyMasking, SpecAugment, TimeMask
 from sonograd.transforms._mel import InverseMelScale, MelScale, MelSpectrogram
 from sonograd.transforms._pitch import PitchShift, Speed, SpeedPerturbation, TimeStretch
 from sonograd.transforms._resample import Resample
+from sonograd.transforms._sinc import BandpassSinc, BandrejectSinc, HighpassSinc, LowpassSinc, SplitBands
 from sonograd.transforms._spectrogram import InverseSpectrogram, Spectrogram
 from sonograd.transforms._transducer import RNNTLoss
 from sonograd.transforms._vad import Vad
 from sonograd.transforms._volume import AddNoise, Fade, Loudness, MuLawDecoding, MuLawEncoding, Vol
 
 __all__ = [
+    "CQT",
     "LFCC",
     "MDCT",
     "MFCC",
@@ -26,6 +30,10 @@ __all__ = [
     "RTFMVDR",
     "AddNoise",
     "AmplitudeToDB",
+    "BandpassSinc",
+    "BandrejectSinc",
+    "ChromaCQT",
+    "ChromaSpectrogram",
     "ComputeDeltas",
     "Convolve",
     "Deemphasis",
@@ -33,12 +41,14 @@ __all__ = [
     "Fade",
     "FrequencyMasking",
     "GriffinLim",
+    "HighpassSinc",
     "IIRFilter",
     "InverseMDCT",
     "InverseMelScale",
     "InverseSpectrogram",
     "KaldiFbank",
     "Loudness",
+    "LowpassSinc",
     "MelScale",
     "MelSpectrogram",
     "MuLawDecoding",
@@ -54,6 +64,7 @@ __all__ = [
     "Spectrogram",
     "Speed",
     "SpeedPerturbation",
+    "SplitBands",
     "TimeMasking",
     "TimeStretch",
     "Vad",

@@ -21,6 +21,7 @@ from sonograd._runtime.cpu.simd import (
     sqrt,
     store,
     store_one,
+    two_to,
 )
 from sonograd._runtime.sine import COSINE, LARGEST_ANGLE, PI_PARTS, SINE
 
@@ -31,6 +32,9 @@ _LN_2 = math.log(2)
 
 #: ``2 atanh(s) / s`` in falling powers of ``s^2``. Up to ``s = 1/3``, these terms give 1e-8.
 _ATANH = tuple(2 / k for k in range(13, 0, -2))
+
+#: ``(exp(r) - 1) / r`` in falling powers of ``r``. Up to ``r = ln(2) / 2``, these terms give 2e-8.
+_EXPM1 = tuple(1 / math.factorial(k) for k in range(7, 0, -1))
 
 
 @inline
@@ -109,6 +113,24 @@ def log_ratio(x: Lanes, y: Lanes) -> Lanes:
 
 
 @inline
+def log_one_plus(x: Lanes) -> Lanes:
+    """``ln(1 + x)`` for ``x`` of zero or more, with all the digits of a small result."""
+    one = splat(1.0)
+    rounded = one + x
+    return log_ratio(rounded, one) + (x - (rounded - one)) / rounded
+
+
+@inline
+def exponential(x: Lanes) -> tuple[Lanes, Lanes]:
+    """``exp(x)``, and ``exp(x) - 1`` with all the digits of a small result. Either must be a normal number."""
+    halvings, least, most = nearest(x * splat(1 / _LN_2)), splat(-126.0), splat(127.0)
+    halvings = if_less(least, halvings, if_less(halvings, most, halvings, most), least)
+    rest, scale = fma(halvings, splat(-_LN_2), x), two_to(halvings)
+    excess = rest * _polynomial(_EXPM1, rest)
+    return fma(excess, scale, scale), fma(excess, scale, scale - splat(1.0))
+
+
+@inline
 def sin_cos_up_to_sign(angle: Lanes) -> tuple[Lanes, Lanes]:
     """The sine and cosine of an angle of any size, or else minus both; see ``sine.py``."""
     turns, limit = -nearest(angle * splat(1 / math.pi)), splat(LARGEST_ANGLE)
@@ -130,6 +152,18 @@ def copy(target: Any, to: int, source: Any, start: int, count: int) -> None:
         for n in range(0, count - LANES, LANES):
             store(target, to + n, load(source, start + n))
         store(target, to + count - LANES, load(source, start + count - LANES))
+
+
+@routine
+def copy_extended(line: Any, size: int, source: Any, origin: int, length: int, start: int, repeats: bool) -> None:
+    """Fill ``line`` with ``size`` samples from ``start`` on, of the row of ``length`` that begins at ``origin``.
+
+    Beyond its ends the row has zeros, or it ``repeats`` its first and last sample.
+    """
+    begin, end = min(max(-start, 0), size), min(max(length - start, 0), size)
+    line[:begin] = source[origin] if repeats and length > 0 else 0.0
+    copy(line, begin, source, origin + start + begin, end - begin)
+    line[end:size] = source[origin + length - 1] if repeats and length > 0 else 0.0
 
 
 @summation

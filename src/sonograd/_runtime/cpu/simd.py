@@ -255,6 +255,13 @@ def split_exponent(builder: Any, x: Any) -> Any:
     return cgutils.pack_array(builder, [mantissa, builder.sitofp(exponent, _FLOATS)])
 
 
+@_primitive(LANES_TYPE, _LanesType)
+def two_to(builder: Any, n: Any) -> Any:
+    """``two_to(n)``: ``2**n``, for a whole number from -126 to 127."""
+    exponent = builder.add(builder.fptosi(n, _INTEGERS), _INTEGERS([127] * LANES))
+    return builder.bitcast(builder.shl(exponent, _INTEGERS([23] * LANES)), _FLOATS)
+
+
 @_primitive(types.float32, _LanesType)
 def add_lanes(builder: Any, x: Any) -> Any:
     """``add_lanes(x)``: the sum of the lanes, added in pairs."""

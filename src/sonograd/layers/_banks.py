@@ -1,0 +1,196 @@
+"""Filter banks that train."""
+
+import torch
+from torch import Tensor, nn
+
+from sonograd._core import padded
+from sonograd._core.buffers import TableModule
+from sonograd._core.checks import (
+    check_choice,
+    check_frequency,
+    check_integer,
+    check_length,
+    check_non_negative,
+    check_same_device,
+    check_tensor,
+    check_waveform,
+)
+from sonograd._core.framing import Framing, centred, count_each_frames, least_length
+from sonograd._core.limits import check_limit
+from sonograd._core.precision import cast, restore, widen, widest, working_dtype
+from sonograd._design.banks import spaced_in_mels
+from sonograd._design.fir import design_sincnet
+from sonograd.functional._convolution import filter_frames
+from sonograd.functional._lengths import as_lengths, item_lengths
+from sonograd.functional._mel import apply_bank, design_fbanks
+from sonograd.layers._ranges import as_positive
+from sonograd.streaming._reach import of_frames
+from sonograd.streaming._rules import Overlapping, Rule, pointwise
+
+#: SincNet spaces its first bands from here, in Hz, and then adds ``min_low_hz``.
+_LOWEST = 30.0
+
+
+class SincConv(nn.Module):
+    """SincNet's first layer: band-pass filters that learn only their cutoffs (Ravanelli and Bengio, 2018).
+
+    A band runs from ``low = min_low_hz + abs(low_hz_)`` to ``low + min_band_hz + abs(band_hz_)``, and is kept below the
+    Nyquist frequency. Its filter is the difference of two sincs under a Hamming window, with a centre tap of 1. The two
+    parameters are ``(band, 1)``, in Hz, so SincNet's checkpoints load strictly. They start evenly spaced in mels.
+
+    Args:
+        out_channels: The number of bands.
+        kernel_size: The taps of each filter, an odd number.
+        sample_rate: Samples per second.
+        stride: Samples from one output to the next.
+        padding: ``"valid"`` for none, or ``"same"`` for zeros that centre output ``t`` on sample ``t * stride``.
+        min_low_hz: The least that a lower cutoff can be.
+        min_band_hz: The least width of a band, above 0.
+
+    Example:
+        >>> SincConv(80, 251, stride=10)(torch.randn(2, 1, 16000)).shape
+        torch.Size([2, 80, 1575])
+    """
+
+    def __init__(
+        self,
+        out_channels: int,
+        kernel_size: int,
+        sample_rate: float = 16000,
+        *,
+        stride: int = 1,
+        padding: str = "valid",
+        min_low_hz: float = 50.0,
+        min_band_hz: float = 50.0,
+    ) -> None:
+        super().__init__()
+        self.out_channels = check_integer("out_channels", out_channels, 1, "bands")
+        self.kernel_size = check_integer("kernel_size", kernel_size, 1, "taps")
+        if self.kernel_size % 2 == 0:
+            raise ValueError(f"kernel_size must be odd, but got {kernel_size}")
+        check_limit("out_channels times kernel_size", self.out_channels * self.kernel_size, "table")
+        check_frequency("sample_rate", sample_rate)
+        check_choice("padding", padding, ["valid", "same"])
+        check_non_negative("min_low_hz", min_low_hz, "frequency")
+        check_frequency("min_band_hz", min_band_hz)
+        if min_low_hz + min_band_hz >= sample_rate / 2 - _LOWEST:
+            raise ValueError(
+                f"min_low_hz + min_band_hz must be below {sample_rate / 2 - _LOWEST:g} for sample_rate={sample_rate}, "
+                f"but got {min_low_hz} + {min_band_hz}"
+            )
+        self.sample_rate, self.stride = float(sample_rate), check_integer("stride", stride, 1, "samples")
+        self.padding, self.min_low_hz, self.min_band_hz = padding, float(min_low_hz), float(min_band_hz)
+        self.low_hz_, self.band_hz_ = (nn.Parameter(torch.empty(self.out_channels, 1)) for _ in range(2))
+        self.reset_parameters()
+
+    @torch.no_grad()
+    def reset_parameters(self) -> None:
+        """Set the parameters to their first values, as is needed after ``to_empty``."""
+        highest = self.sample_rate / 2 - self.min_low_hz - self.min_band_hz
+        borders = spaced_in_mels(_LOWEST, highest, self.out_channels + 1, "htk")[:, None]
+        self.low_hz_.copy_(borders[:-1])
+        self.band_hz_.copy_(borders.diff(dim=0))
+
+    def cutoffs(self) -> tuple[Tensor, Tensor]:
+        """The present lower and upper cutoffs in Hz, each ``(band,)``."""
+        nyquist = self.sample_rate / 2
+        lows = (self.min_low_hz + widest(self.low_hz_).abs()).clamp(max=nyquist - self.min_band_hz)
+        return lows[:, 0], (lows + self.min_band_hz + widest(self.band_hz_).abs()).clamp(max=nyquist)[:, 0]
+
+    def filters(self) -> Tensor:
+        """The present taps, ``(band, kernel_size)``."""
+        lows, highs = (hz[:, None] / self.sample_rate for hz in self.cutoffs())
+        return design_sincnet(lows, highs, self.kernel_size)
+
+    def _framing(self) -> Framing:
+        size, stride = self.kernel_size, self.stride
+        return centred(size, stride, "constant") if self.padding == "same" else Framing(size, stride)
+
+    def extra_repr(self) -> str:
+        """The settings, for ``print(module)``."""
+        return f"{self.out_channels}, {self.kernel_size}, sample_rate={self.sample_rate:g}, stride={self.stride}"
+
+    def output_lengths(self, lengths: Tensor) -> Tensor:
+        """The steps of the output, for clips that have these numbers of samples."""
+        return count_each_frames(as_lengths(lengths), self._framing())
+
+    def forward(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """Filter ``(..., 1, time)`` into ``(..., band, time)``, for a padded batch up to each item's ``lengths``."""
+        check_waveform("x", x)
+        if x.dim() < 2 or x.shape[-2] != 1:
+            raise ValueError(f"x must have the shape (..., 1, time), with one channel, but got {list(x.shape)}")
+        check_length("x", x.shape[-1], least_length(self._framing()))
+        check_same_device("x", x, "low_hz_", self.low_hz_, held_by_module=True)
+        taps, lengths = cast(self.filters(), working_dtype(x.dtype)), item_lengths("x", x, lengths, 2)
+        return restore(filter_frames(widen(x).squeeze(-2), taps, lengths, self._framing()), x)
+
+    def streaming_rule(self) -> Rule:
+        """An output waits for the last sample under its filters."""
+        return Overlapping(of_frames(self._framing()))
+
+
+class TrainableMelScale(TableModule):
+    """A :class:`sonograd.transforms.MelScale` whose weights train, and never become negative.
+
+    The weights are the buffer ``triangles`` times ``exp(log_gain)``, a parameter of the same shape that starts at zero.
+    So each band learns its shape and height, and keeps to the bins that it started with. Weight decay draws it back
+    towards the mel bank.
+
+    Args:
+        n_mels: The number of bands.
+        sample_rate: Samples per second.
+        f_min: Where the lowest band begins, in Hz.
+        f_max: Where the highest band ends, in Hz; by default ``sample_rate // 2``.
+        n_stft: Bins in the spectrogram, which is ``n_fft // 2 + 1``.
+        norm: ``None`` starts each band with a height of 1, and ``"slaney"`` with an area of 1.
+        mel_scale: ``"htk"`` or ``"slaney"``.
+
+    Example:
+        >>> spectrogram = sonograd.transforms.Spectrogram(n_fft=512, hop_length=160)
+        >>> front_end = torch.nn.Sequential(spectrogram, TrainableMelScale(40, n_stft=257), sonograd.layers.PCEN(40))
+        >>> front_end(torch.randn(2, 16000)).shape
+        torch.Size([2, 40, 101])
+    """
+
+    triangles: Tensor
+
+    def __init__(
+        self,
+        n_mels: int = 128,
+        sample_rate: int = 16000,
+        f_min: float = 0.0,
+        f_max: float | None = None,
+        n_stft: int = 201,
+        norm: str | None = None,
+        mel_scale: str = "htk",
+    ) -> None:
+        super().__init__()
+        check_frequency("sample_rate", sample_rate)
+        n_stft, f_max = check_integer("n_stft", n_stft, 1, "frame"), sample_rate // 2 if f_max is None else f_max
+        self._register_table("triangles", design_fbanks(n_stft, f_min, f_max, n_mels, sample_rate, norm, mel_scale))
+        self.sample_rate, (self.n_stft, self.n_mels) = sample_rate, self.triangles.shape
+        self.log_gain = nn.Parameter(torch.zeros(self.n_stft, self.n_mels))
+
+    def reset_parameters(self) -> None:
+        """Set the parameter to its first value, as is needed after ``to_empty``."""
+        nn.init.zeros_(self.log_gain)
+
+    @property
+    def fb(self) -> Tensor:
+        """The present weights, ``(n_stft, n_mels)``."""
+        return widest(self.triangles).clone() * as_positive(self.log_gain)  # DDP rewrites a buffer on every forward
+
+    def extra_repr(self) -> str:
+        """The settings, for ``print(module)``."""
+        return f"n_mels={self.n_mels}, sample_rate={self.sample_rate}, n_stft={self.n_stft}"
+
+    def forward(self, specgram: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """Transform ``(..., n_stft, time)`` into ``(..., n_mels, time)``, up to each item's ``lengths`` in frames."""
+        check_tensor("specgram", specgram, 2, "(..., freq, time)")
+        return restore(
+            apply_bank(padded.keep(specgram, item_lengths("specgram", specgram, lengths, 2)), self.fb), specgram
+        )
+
+    def streaming_rule(self) -> Rule:
+        """Each frame stands alone."""
+        return pointwise(-1)

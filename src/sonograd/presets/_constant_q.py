@@ -1,0 +1,152 @@
+"""The front end of BigVGAN v2's constant-Q discriminator."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from sonograd._core import padded
+from sonograd._core.buffers import TableModule
+from sonograd._core.checks import check_integer, check_length, check_waveform, whole_rate
+from sonograd._core.framing import centred, count_each_frames, fit_length
+from sonograd._core.limits import check_limit
+from sonograd._core.precision import widen
+from sonograd._core.tables import tables_for
+from sonograd.functional._constant_q import join_parts
+from sonograd.functional._convolution import filter_frames
+from sonograd.functional._lengths import as_lengths, item_lengths
+from sonograd.functional._resample import apply_kernel
+from sonograd.streaming._rules import Rule, chain, frames
+from sonograd.transforms._resample import Resample
+
+#: The lowest bin in Hz, which is C1 to three digits.
+_F_MIN = 32.7
+
+_DECIMATOR_TAPS = 256
+
+
+def _design_decimator() -> Tensor:
+    """A half-band filter, from the samples of its response: a steep slope, and the delay of its middle."""
+    places = torch.linspace(0, 1, _DECIMATOR_TAPS + 1, dtype=torch.float64, device="cpu")
+    gains = ((0.5 * 1.001 - places) / (0.5 * 1.001 - 0.5 / 1.001)).clamp(0, 1)
+    taps: Tensor = torch.fft.irfft(torch.polar(gains, -math.pi * (_DECIMATOR_TAPS - 1) / 2 * places))
+    return taps[:_DECIMATOR_TAPS] * torch.hamming_window(_DECIMATOR_TAPS, False, dtype=torch.float64, device="cpu")
+
+
+def _design_top_octave(cycles: Tensor, sizes: Tensor) -> Tensor:
+    """The complex atoms ``(bin, 1, tap)`` of these ``cycles`` a sample, under periodic Hann windows of these sizes."""
+    size, cycles, sizes = 1 << (int(sizes.max()) - 1).bit_length(), cycles[:, None, None], sizes[:, None, None]
+    steps = torch.arange(-(size // 2), size // 2, dtype=torch.float64, device="cpu")
+    window = (math.pi * ((steps + (sizes / 2).ceil()) / sizes).clamp(0, 1)).sin().square()
+    return torch.polar(window / window.sum(2, keepdim=True), math.tau * cycles * steps)
+
+
+class _Octaves(TableModule):
+    """nnAudio's ``CQT2010v2``, under the names of its buffers. Each octave halves the rate, and keeps the atoms."""
+
+    lowpass_filter: Tensor
+    lenghts: Tensor  # so spelt in the checkpoints
+    cqt_kernels_real: Tensor
+    cqt_kernels_imag: Tensor
+
+    def __init__(self, rate: int, hop_length: int, bins_per_octave: int, n_octaves: int) -> None:
+        super().__init__()
+        self.hop_length, self.n_octaves = hop_length, n_octaves
+        steps = torch.arange(n_octaves * bins_per_octave, dtype=torch.float64, device="cpu")
+        cycles = _F_MIN * 2 ** (steps / bins_per_octave) / rate
+        sizes = (1 / (2 ** (1 / bins_per_octave) - 1) / cycles).ceil()
+        check_limit("the atoms for this bins_per_octave", bins_per_octave * float(sizes[-bins_per_octave]), "table")
+        atoms = _design_top_octave(cycles[-bins_per_octave:], sizes[-bins_per_octave:])
+        self._register_table("lowpass_filter", _design_decimator()[None, None])
+        self._register_table("lenghts", sizes)
+        self._register_table("cqt_kernels_real", atoms.real)
+        self._register_table("cqt_kernels_imag", atoms.imag)
+
+    def forward(self, waveform: Tensor, lengths: Tensor | None = None) -> Tensor:
+        check_waveform("waveform", waveform)
+        names = "lowpass_filter", "lenghts", "cqt_kernels_real", "cqt_kernels_imag"
+        lowpass, sizes, real, imag = tables_for("waveform", waveform, [(name, getattr(self, name)) for name in names])
+        size, lengths = int(real.shape[2]), item_lengths("waveform", waveform, lengths)
+        n_frames = padded.frame_counts(lengths, centred(size, self.hop_length))
+        atoms, signal, octaves = torch.cat([real, -imag], 1).flatten(0, 1), padded.keep(widen(waveform), lengths), []
+        for i in range(self.n_octaves):
+            if i > 0:
+                signal = fit_length(apply_kernel(signal, lowpass[0], 2, 1, None), signal.shape[-1] // 2)
+                signal = signal if lengths is None else padded.keep(signal, lengths // 2**i)
+            octaves.append(filter_frames(signal, atoms, None, centred(size, self.hop_length >> i, "constant")))
+        scales = sizes.sqrt()[:, None].expand(-1, 2).reshape(-1, 1)
+        return join_parts(padded.keep(torch.cat(octaves[::-1], -2) * scales, n_frames), None)
+
+    def streaming_rule(self) -> Rule:
+        lowest = 1 << (self.n_octaves - 1)  # the samples to one of the lowest octave
+        reach = (self.cqt_kernels_real.shape[2] // 2 + self.lowpass_filter.shape[2] // 2) * lowest
+        return frames(2 * reach + 1, self.hop_length, reach)
+
+
+class _BigVGANCQT(nn.Module):
+    def __init__(self, sample_rate: int, hop_length: int, bins_per_octave: int, n_octaves: int) -> None:
+        super().__init__()
+        self.sample_rate, self.hop_length, self.n_bins = sample_rate, hop_length, n_octaves * bins_per_octave
+        self.cqt_transform = _Octaves(2 * sample_rate, hop_length, bins_per_octave, n_octaves)
+        self.resample = Resample(sample_rate, 2 * sample_rate)
+
+    def output_lengths(self, lengths: Tensor) -> Tensor:
+        """The frames of clips that have these numbers of samples."""
+        return count_each_frames(2 * as_lengths(lengths), centred(2, self.cqt_transform.hop_length))
+
+    def forward(self, waveform: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """Transform ``(..., time)`` into ``(..., bin, frame)``, for a padded batch up to each item's ``lengths``."""
+        check_waveform("waveform", waveform)
+        check_length("waveform", waveform.shape[-1], 1)
+        lengths = item_lengths("waveform", waveform, lengths)
+        doubled = self.resample(widen(waveform), lengths)
+        bins: Tensor = self.cqt_transform(doubled, None if lengths is None else 2 * lengths)
+        return bins
+
+    def streaming_rule(self) -> Rule:
+        """A frame waits for the lowest octave."""
+        return chain(self.resample, self.cqt_transform)
+
+
+def bigvgan_cqt(sample_rate: int, hop_length: int, bins_per_octave: int, *, n_octaves: int = 9) -> nn.Module:
+    """The constant-Q transform in BigVGAN v2's discriminator, from ``(..., time)`` to complex ``(..., bin, frame)``.
+
+    It doubles the rate, and then applies nnAudio's ``CQT2010v2`` from 32.7 Hz upwards, with zeros beyond the clip. That
+    is not the transform of :class:`sonograd.transforms.CQT`: each octave lies half a sample later than the one above,
+    and the decimator dims the top of each. Use this one to continue from BigVGAN's weights. Its parts are ``resample``
+    and ``cqt_transform``, with the original's keys, and ``torch.view_as_real`` of the result is the original's output.
+
+    Args:
+        sample_rate: Samples per second, before the doubling. The top bin must lie below this many Hz.
+        hop_length: Samples at the doubled rate from one frame to the next, a multiple of ``2 ** (n_octaves - 1)``.
+            BigVGAN's three discriminators have 512, 256 and 256.
+        bins_per_octave: BigVGAN's have 24, 36 and 48.
+        n_octaves: BigVGAN's have 9. Audio at 16 kHz has room for 8.
+
+    Example:
+        >>> bins = bigvgan_cqt(24000, 512, 24)(torch.randn(2, 8192))
+        >>> bins.shape, bins.dtype
+        (torch.Size([2, 216, 33]), torch.complex64)
+    """
+    sample_rate, hop_length = (
+        whole_rate("sample_rate", sample_rate),
+        check_integer("hop_length", hop_length, 1, "frame"),
+    )
+    bins_per_octave = check_integer("bins_per_octave", bins_per_octave, 1, "bands")
+    n_octaves = check_integer("n_octaves", n_octaves, 1, "octaves")
+    least_hop, top = 1 << (n_octaves - 1), _F_MIN * 2 ** (n_octaves - 1 / bins_per_octave)
+    if top > sample_rate:
+        raise ValueError(
+            f"sample_rate must be at least {math.ceil(top)} for the top bin of n_octaves={n_octaves}, but got "
+            f"{sample_rate}; each octave fewer halves that"
+        )
+    if hop_length % least_hop != 0:
+        raise ValueError(
+            f"hop_length must be a multiple of {least_hop} for n_octaves={n_octaves}, but got {hop_length}"
+        )
+    if hop_length > least_hop and 0.85 * sample_rate > 4 * top * (1 + 0.75 * (2 ** (1 / bins_per_octave) - 1)):
+        raise ValueError(
+            f"with sample_rate={sample_rate} so far above the top bin of n_octaves={n_octaves}, the original decimates "
+            "first, which this preset does not; add an octave, or use transforms.CQT"
+        )
+    return _BigVGANCQT(sample_rate, hop_length, bins_per_octave, n_octaves)
