@@ -12,6 +12,7 @@ nav:
   - migration.md
   - differences.md
   - training.md
+  - front-ends.md
   - metrics.md
   - streaming.md
   - export.md
