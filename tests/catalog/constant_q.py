@@ -41,6 +41,7 @@ OPERATIONS = [
                 ),
                 Refusal({"f_min": 1e-6}, ValueError, "the longest window for this f_min .* limit"),
                 Refusal({"hop_length": 0}, ValueError, "hop_length must be at least 1, but got 0"),
+                Refusal({"hop_length": 2**23}, ValueError, "the decimator for this hop_length .* limit"),
                 Refusal({"gamma": -1.0}, ValueError, "gamma must be at least 0, but got -1.0"),
                 Refusal({"power": 0}, ValueError, "power must be above 0, but got 0"),
             ],

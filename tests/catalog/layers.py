@@ -86,6 +86,7 @@ OPERATIONS += [
             Case(
                 "same, padded", {"x": noise(2, 1, 12)} | lengths(12, 5), SINC_NET | {"padding": "same"}, kernels=["fir"]
             ),
+            Case("valid, padded", {"x": noise(2, 1, 12)} | lengths(12, 8), SINC_NET, kernels=["fir"]),
             Case(
                 "strided, padded",
                 {"x": noise(2, 1, 14)} | lengths(14, 9),

@@ -115,6 +115,14 @@ def test_a_padded_batch(name, exporter):
     _assert_same(graph(*inputs), setup.module(*inputs))
 
 
+@pytest.mark.parametrize("exporter", [by_dynamo, by_tracing])
+@pytest.mark.parametrize("module", [layers.SincConv(2, 101, stride=10), T.Spectrogram(101, None, 10, center=False)])
+def test_a_padded_item_that_is_too_short_has_no_frame(module, exporter):
+    graph = exporter(module, (torch.randn(2, 1, 4000), torch.tensor([4000, 3000])), -1, LEAST)
+    inputs = torch.randn(2, 1, 1300), torch.tensor([1300, 95])
+    _assert_same(graph(*inputs), module(*inputs))
+
+
 class _WithCutoffs(nn.Module):
     def forward(self, x, cutoffs):
         return F.highpass_sinc(x, 16000, cutoffs, n_taps=201)

@@ -7,7 +7,7 @@ import torch
 
 import sonograd
 from sonograd import functional as F
-from sonograd import losses
+from sonograd import losses, presets
 from sonograd import transforms as T
 from sonograd.compliance import kaldi
 from tests.kernels.calls import CALLS, step
@@ -52,3 +52,32 @@ def test_a_kernel_twice_in_a_graph(name, device):
     with sonograd.backend("kernel"):
         for got, want in zip(step(compiled, x.to(device)), step(twice, x.to(device)), strict=True):
             assert_near(got, want, 1e-6)
+
+
+def _against_itself(loss):
+    return lambda x: loss(x, x.detach().flip(-1))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "make",
+    [
+        T.CQT,
+        lambda: presets.bigvgan_cqt(3000, 64, 4, n_octaves=6),
+        lambda: _against_itself(losses.MultiResolutionCQTLoss(8000, [4], f_min=100.0)),
+        lambda: _against_itself(
+            losses.MultiResolutionSTFTLoss(w_log_mag=0.0, perceptual_weighting=True, sample_rate=8000)
+        ),
+        lambda: T.SplitBands(16000, 4),
+    ],
+    ids=["CQT", "BigVGAN's CQT", "CQT loss", "STFT loss", "bands"],
+)
+def test_one_graph_serves_every_length_after_the_first(make):
+    """Each octave has a size of its own, at which it would change its route, and a length that is odd or even."""
+    call, graphs = make(), []
+    torch.compiler.reset()
+    compiled = torch.compile(call, fullgraph=True, backend=lambda graph, inputs: graphs.append(graph) or graph)
+    for length in (8192, 9001, 3000, 12002, 12345, 50000, 200004):
+        x = torch.randn(2, length)
+        assert_near(compiled(x), call(x), 1e-5)
+    assert len(graphs) == 2

@@ -128,3 +128,11 @@ def test_the_mel_bank_starts_as_melscale_and_stays_non_negative():
     assert bank.fb.isfinite().all()
     assert torch.equal(bank.fb.sign(), fixed.fb.sign().double())
     assert (bank(x) - fixed(x)).abs().min() > 0
+
+
+def test_a_value_of_pcen_that_starts_at_an_end_stays_there():
+    pcen = layers.PCEN(2, gain=1.0, smoothing=0.0)
+    pcen(torch.rand(2, 9)).sum().backward()
+    assert not pcen.gain_logit.grad.any()
+    assert not pcen.smoothing_logit.grad.any()
+    assert pcen.power_logit.grad.all()

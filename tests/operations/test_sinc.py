@@ -109,3 +109,11 @@ def test_a_low_cutoff_takes_memory_in_proportion_to_signal_plus_filter(cutoff):
         F.highpass_sinc(x, 48000, cutoff).sum().backward()
     # A block of the FFT is up to eight times as long as the filter, and its spectrum's gradient is twice its size.
     assert max(recorder.largest, sum(saved)) < 3 * x.nbytes + 16 * len(x) * n_taps * x.element_size()
+
+
+def test_cutoffs_that_are_a_tensor_follow_the_module_and_keep_their_digits():
+    cutoffs, x = torch.tensor([5011.0, 303.0]), torch.randn(2, 300)
+    lowpass = T.LowpassSinc(16000, cutoffs, n_taps=51).bfloat16()
+    assert torch.equal(lowpass.state_dict()["cutoff_freq"], cutoffs)
+    assert torch.equal(lowpass(x), F.lowpass_sinc(x, 16000, cutoffs, n_taps=51))
+    assert lowpass.to("meta")(x.to("meta")).is_meta

@@ -59,7 +59,8 @@ def count_frames(length: int, framing: Framing) -> int:
 
 def count_each_frames(lengths: Tensor, framing: Framing) -> Tensor:
     """The frames of clips of any lengths. An empty clip has none."""
-    return ((lengths - least_length(framing)) // framing.hop + 1).clamp_min(0) * (lengths > 0)
+    # The tracing ONNX exporter would round a negative quotient up.
+    return (lengths - least_length(framing) + framing.hop).clamp_min(0) // framing.hop * (lengths > 0)
 
 
 def count_samples(n_frames: int, framing: Framing) -> int:

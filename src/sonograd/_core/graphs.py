@@ -135,6 +135,15 @@ def _is_fixed(size: int) -> bool:
     return not torch.jit.is_tracing() and is_static(size)
 
 
+def is_surely(condition: bool) -> bool:
+    """``condition``, or false if it rests on a size that is a symbol, for which the compiler would add a guard."""
+    if not torch.compiler.is_compiling():
+        return condition
+    from torch.fx.experimental.symbolic_shapes import statically_known_true  # which imports SymPy
+
+    return statically_known_true(condition)
+
+
 @torch.jit.unused
 def at_least_zero(n: int) -> int:
     """``max(n, 0)`` of a size, which is a symbol under ``torch.export`` and a tensor under the tracer."""

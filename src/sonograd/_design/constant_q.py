@@ -123,6 +123,7 @@ def plan_constant_q(
         )
     tuning = Tuning(float(f_min), int(bins_per_octave), float(gamma))
     check_limit("the longest window for this f_min and bins_per_octave", sample_rate / _bandwidth(tuning, 0), "frame")
+    check_limit("the decimator for this hop_length", 2 * _DECIMATOR.zeros * (hop_length + 1), "table")
     stages = _choose_stages(float(sample_rate), constant(hop_length), constant(n_bins), tuning)
     check_limit("the filters for this hop_length, f_min and bins_per_octave", sum(count_taps(stages)), "table")
     return Plan(float(sample_rate), hop_length, n_bins, tuning, stages)

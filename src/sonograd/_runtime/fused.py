@@ -27,7 +27,7 @@ import torch
 from torch import Tensor
 
 from sonograd._core import modes
-from sonograd._core.graphs import constant, standing_for
+from sonograd._core.graphs import constant, is_surely, standing_for
 from sonograd._runtime import backend, schema
 from sonograd._runtime.trust import is_trusted
 
@@ -66,8 +66,8 @@ class Passes(NamedTuple):
 
 
 def is_large(work: int) -> bool:
-    """Whether this much work is to leave the reference."""
-    return work >= _LEAST_WORK or backend.current_backend() == "kernel"
+    """Whether this much work is to leave the reference. A graph that is compiled for any size always does."""
+    return not is_surely(work < _LEAST_WORK) or backend.current_backend() == "kernel"
 
 
 def room_like(x: Tensor) -> Tensor:

@@ -87,8 +87,9 @@ def cqt(
         C[k, t] = sqrt(N) / sum(w) * sum_n w[n] * x[t * hop_length + n] * exp(-2j * pi * f * n / sample_rate)
 
     That is the scale of librosa's ``cqt`` and ``vqt``: a sine of amplitude 1 gives ``sqrt(N) / 2`` in its bin. Low bins
-    are computed at lower rates, and are within 1e-3 of this sum for any hop. Where a magnitude is zero, so is its
-    gradient. The filters are designed on each call; :class:`sonograd.transforms.CQT` keeps them.
+    are computed at lower rates. For noise and any hop, each bin is within 1e-3 of this sum. The error follows the
+    level of the clip, so it is a larger share of a bin that is far weaker than the rest. Where a magnitude is zero, so
+    is its gradient. The filters are designed on each call; :class:`sonograd.transforms.CQT` keeps them.
 
     Args:
         waveform: Samples, ``(..., time)``. A clip may be shorter than any window.

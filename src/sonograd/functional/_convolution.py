@@ -75,9 +75,9 @@ def correlate(signal: Tensor, taps: Tensor, lengths: Tensor | None, mode: str) -
 
 def filter_frames(signal: Tensor, taps: Tensor, lengths: Tensor | None, framing: Framing) -> Tensor:
     """The inner products ``(..., band, frame)`` of the frames of ``(..., time)`` with taps ``(band, tap)``."""
-    if framing.hop == 1:
-        return fir(signal, taps, lengths, framing)
-    return padded.keep(strided_fir(padded.keep(signal, lengths), taps, framing), padded.frame_counts(lengths, framing))
+    signal = padded.keep(signal, lengths)
+    outputs = fir(signal, taps, None, framing) if framing.hop == 1 else strided_fir(signal, taps, framing)
+    return padded.keep(outputs, padded.frame_counts(lengths, framing))
 
 
 def fftconvolve(x: Tensor, y: Tensor, mode: str = "full") -> Tensor:

@@ -28,7 +28,7 @@ def _coefficients(x: Tensor, settings: Settings) -> Tensor:
     check_bins("x", x, smoothing.shape[0], "to match n_bands")
     check_floating("x", x)
     check_length("x", x.shape[-1], 1, "frames")
-    check_same_device("x", x, "smoothing", smoothing, held_by_module=True)
+    check_same_device("x", x, "module", smoothing)
     return torch.stack([smoothing, gain, 1 / bias, power, bias**power])
 
 

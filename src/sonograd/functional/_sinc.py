@@ -131,9 +131,9 @@ def lowpass_sinc(
     ``sinc(2 * c * t) * cos(pi * t / (2 * H)) ** 2``, divided by their sum. The first and the last sample are repeated
     beyond the clip, so a constant passes unchanged. These are the results of julius's ``lowpass_filter``.
 
-    The gain is one half at the cutoff. From ``2 * cutoff_freq / zeros`` below it and above it, it is within 0.01 of 1
-    and of 0. A long filter goes through the FFT, and costs little more than a short one; a NaN then spoils its whole
-    block. :func:`lowpass_biquad` is a gentler filter that is causal.
+    The gain falls from 0.99 to 0.01 within ``2 * cutoff_freq / zeros`` on each side of the cutoff, where it is one
+    half. If that slope reaches past the Nyquist frequency, less is removed. A long filter goes through the FFT, and
+    costs little more than a short one; a NaN then spoils its whole block. :func:`lowpass_biquad` is gentler and causal.
 
     Args:
         waveform: Samples, ``(..., time)``.

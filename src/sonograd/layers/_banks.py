@@ -36,7 +36,8 @@ class SincConv(nn.Module):
 
     A band runs from ``low = min_low_hz + abs(low_hz_)`` to ``low + min_band_hz + abs(band_hz_)``, and is kept below the
     Nyquist frequency. Its filter is the difference of two sincs under a Hamming window, with a centre tap of 1. The two
-    parameters are ``(band, 1)``, in Hz, so SincNet's checkpoints load strictly. They start evenly spaced in mels.
+    parameters are ``(band, 1)``, in Hz, so SincNet's checkpoints load strictly. They start evenly spaced in mels, up to
+    the Nyquist frequency. A cutoff that is held there gets no gradient.
 
     Args:
         out_channels: The number of bands.
@@ -108,7 +109,8 @@ class SincConv(nn.Module):
 
     def extra_repr(self) -> str:
         """The settings, for ``print(module)``."""
-        return f"{self.out_channels}, {self.kernel_size}, sample_rate={self.sample_rate:g}, stride={self.stride}"
+        sizes = f"{self.out_channels}, {self.kernel_size}, sample_rate={self.sample_rate:g}"
+        return f"{sizes}, stride={self.stride}, padding={self.padding!r}"
 
     def output_lengths(self, lengths: Tensor) -> Tensor:
         """The steps of the output, for clips that have these numbers of samples."""
@@ -120,7 +122,7 @@ class SincConv(nn.Module):
         if x.dim() < 2 or x.shape[-2] != 1:
             raise ValueError(f"x must have the shape (..., 1, time), with one channel, but got {list(x.shape)}")
         check_length("x", x.shape[-1], least_length(self._framing()))
-        check_same_device("x", x, "low_hz_", self.low_hz_, held_by_module=True)
+        check_same_device("x", x, "module", self.low_hz_)
         taps, lengths = cast(self.filters(), working_dtype(x.dtype)), item_lengths("x", x, lengths, 2)
         return restore(filter_frames(widen(x).squeeze(-2), taps, lengths, self._framing()), x)
 

@@ -21,6 +21,6 @@ def as_positive(log: Tensor) -> Tensor:
 
 
 def logit_of(fraction: float) -> float:
-    """The inverse of :func:`as_fraction`. For 0 and 1, it is the nearest that can be had."""
-    least = math.exp(-REACH)
+    """The inverse of :func:`as_fraction`. For 0 and 1 it lies beyond the reach, where no gradient moves it."""
+    least = math.exp(-2 * REACH)
     return math.log(max(fraction, least) / max(1 - fraction, least))

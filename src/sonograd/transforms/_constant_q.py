@@ -60,7 +60,7 @@ class CQT(TableModule):
     def extra_repr(self) -> str:
         """The settings, for ``print(module)``."""
         names = "sample_rate", "hop_length", "f_min", "n_bins", "bins_per_octave", "gamma"
-        return ", ".join(f"{name}={getattr(self, name):g}" for name in names)
+        return ", ".join(f"{name}={getattr(self, name):g}" for name in names) + f", power={self.power}"
 
     def output_lengths(self, lengths: Tensor) -> Tensor:
         """The frames of clips that have these numbers of samples."""

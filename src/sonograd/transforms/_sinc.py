@@ -15,8 +15,8 @@ from sonograd.functional._sinc import choose_reach, filter_band, split_at
 from sonograd.streaming._rules import Rule, frames
 
 
-class _Sinc(nn.Module):
-    """The taps are designed on each call, on the device of the input, so there is no table."""
+class _Sinc(TableModule):
+    """The taps are designed on each call, on the device of the input. Only a cutoff that is a tensor is a table."""
 
     #: The attributes that hold the cutoffs, in rising order.
     _names: tuple[str, ...]
@@ -26,7 +26,10 @@ class _Sinc(nn.Module):
         super().__init__()
         self.sample_rate, self.zeros, self.n_taps = sample_rate, zeros, n_taps
         for name, cutoff in zip(self._names, cutoffs, strict=True):
-            setattr(self, name, cutoff)
+            if type(cutoff) is Tensor and not (cutoff.requires_grad or cutoff.is_meta or cutoff.is_complex()):
+                self._register_table(name, cutoff)
+            else:
+                setattr(self, name, cutoff)
         self._reach()  # which checks the settings
 
     def _cutoffs(self) -> dict[str, float | Tensor]:
@@ -58,7 +61,7 @@ class LowpassSinc(_Sinc):
 
     Args:
         sample_rate: Samples per second.
-        cutoff_freq: In Hz. A ``Parameter`` is trained, and needs ``n_taps``.
+        cutoff_freq: In Hz. A ``Parameter`` is trained, and another tensor becomes a buffer. Both need ``n_taps``.
         zeros: Zero crossings of the sinc on each side. More make the filter sharper.
         n_taps: An odd length, which takes the place of ``zeros``.
 
