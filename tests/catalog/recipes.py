@@ -136,7 +136,7 @@ OPERATIONS = [
         {"sample_rate": 16000, "fft_sizes": [16], "eps": 1e-3},
         Refusal(dict.fromkeys(["input", "target"], torch.ones(2, 3, 25)), ValueError, "must be mono or stereo"),
         n_channels=2,
-        kernels=["resample", "stft_loss"],
+        kernels=["fir", "stft_loss"],
     ),
     _new(
         "compliance.tts.TorchSTFT",

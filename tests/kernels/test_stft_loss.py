@@ -173,7 +173,7 @@ def test_compiled_code_calls_the_kernel_at_any_length(compiler, device):
 
 
 def _recorded(loss):
-    estimate, target = _pair(2, 1, 16000)
+    estimate, target = _pair(2, 1, 20000)
     with Recorder() as recorder:
         loss(estimate.requires_grad_(), target).backward()
     return recorder
@@ -185,7 +185,7 @@ def test_a_weighting_runs_once_unless_a_filter_was_changed():
             *([size] * count for size in (64, 16, 64)), sample_rate=8000, perceptual_weighting=True
         )
 
-    assert sum("resample" in name for name in _recorded(build(7)).names) == 3  # both signals, and one gradient
+    assert sum(name.startswith("fir_") for name in _recorded(build(7)).names) == 3  # both signals, and one gradient
     loss, signals = build(3), _pair(2, 900)
     loss.stft_losses[1].prefilter.fir.weight.data[..., 50] += 1
     assert_near(loss(*signals), torch.stack([each(*signals) for each in loss.stft_losses]).mean(), 1e-6)

@@ -136,7 +136,7 @@ def test_a_preset_follows_its_formula_on_the_kernel(build, formula, n_channels):
     (x, y), loss = _pair(n_channels), build()
     with sonograd.backend("kernel"), Recorder() as recorder:
         got = loss(x, y)
-    assert recorder.kernels - {"resample_forward"} == {"stft_loss_forward"}  # the first is for A-weighting
+    assert recorder.kernels - {"fir_forward"} == {"stft_loss_forward"}  # the first is for A-weighting
     want = formula(x.double(), y.double())
     assert_near(got, want, 2e-5)
     assert_near(*(torch.autograd.grad(each, x)[0] for each in (loss.double()(x.double(), y.double()), want)), 2e-3)

@@ -179,7 +179,7 @@ def test_a_setting_may_be_an_array_of_one_value():
 
 
 def test_a_long_kernel_takes_the_fft():
-    with Recorder() as recorder:
+    with sonograd.backend("reference"), Recorder() as recorder:
         F.convolve(torch.randn(20000), torch.randn(4000))
     assert "_fft_r2c" in recorder.names
     assert recorder.largest < 1e6

@@ -88,7 +88,8 @@ def _job(call: Call) -> Job | None:
     keeps_length = framing.mode in ("constant", "replicate") and framing.left + framing.right == n_taps - 1
     fits = framing.size == n_taps and framing.fill == 0 and 0 <= framing.left < n_taps
     if fits and (keeps_length or is_plain) and count_frames(signal.shape[-1], framing) > 0:
-        return Job(2 * signal.numel() * taps.shape[-2])
+        # On a GPU the reference's many launches cost more than its arithmetic, so the kernel pays earlier.
+        return Job((2 if signal.is_cpu else 16) * signal.numel() * taps.shape[-2])
     return None
 
 
