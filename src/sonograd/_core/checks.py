@@ -1,6 +1,7 @@
 """Argument checks. Each message names the argument, the value received and what is allowed."""
 
 import math
+from collections.abc import Sequence
 from numbers import Real
 
 import numpy as np
@@ -195,6 +196,12 @@ def check_operand_device(name: str, x: Tensor, other_name: str, other: Tensor) -
     """The same, except that like PyTorch it takes a 0-dimensional CPU tensor for a number."""
     if other.dim() > 0 or not other.is_cpu:
         check_same_device(name, x, other_name, other)
+
+
+def expands_to(shape: Sequence[int], full: Sequence[int]) -> bool:
+    """Whether ``shape`` broadcasts with ``full`` and leaves that as it is."""
+    n_new = len(full) - len(shape)
+    return n_new >= 0 and all(size == 1 or size == wanted for size, wanted in zip(shape, full[n_new:], strict=True))
 
 
 def check_broadcast(name: str, leading: list[int], other_name: str, other_leading: list[int]) -> None:

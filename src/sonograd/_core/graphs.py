@@ -137,11 +137,8 @@ def _is_fixed(size: int) -> bool:
 
 def is_surely(condition: bool) -> bool:
     """``condition``, or false if it rests on a size that is a symbol, for which the compiler would add a guard."""
-    if not torch.compiler.is_compiling():
-        return condition
-    from torch.fx.experimental.symbolic_shapes import statically_known_true  # which imports SymPy
-
-    return statically_known_true(condition)
+    # The compiler of PyTorch 2.7 cannot follow statically_known_true.
+    return condition is True if torch.compiler.is_compiling() else condition
 
 
 @torch.jit.unused

@@ -49,13 +49,13 @@ def inconsistency(
     return _mean_distance(padded.keep(spectra, n_frames).mT, nearest, n_frames, exponent, squared)
 
 
+def _mean_size(angles: Tensor, n_frames: Tensor | None) -> Tensor:
+    sizes = (angles - math.tau * (angles.detach() / math.tau).round()).abs()
+    return padded.mean(padded.mean(sizes, n_frames), None, -2)[:, 0, 0]
+
+
 def phase_distances(error: Tensor, n_frames: Tensor | None) -> list[Tensor]:
     """The mean size, modulo a turn, of an error of phase ``(row, bin, frame)``, and of its steps along each axis."""
-
-    def mean_size(angles: Tensor, counts: Tensor | None) -> Tensor:
-        sizes = (angles - math.tau * (angles.detach() / math.tau).round()).abs()
-        return padded.mean(padded.mean(sizes, counts), None, -2)[:, 0, 0]
-
     error, n_steps = padded.keep(error, n_frames), None if n_frames is None else n_frames - 1
     along_bins, along_frames = error[:, 1:] - error[:, :-1], error[..., 1:] - error[..., :-1]
-    return [mean_size(error, n_frames), mean_size(along_bins, n_frames), mean_size(along_frames, n_steps)]
+    return [_mean_size(error, n_frames), _mean_size(along_bins, n_frames), _mean_size(along_frames, n_steps)]

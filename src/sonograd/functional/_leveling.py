@@ -143,7 +143,8 @@ def normalize_loudness(
     else:
         check_finite("target", target, "decibels")
 
-    def measure(items: Tensor, lengths: Tensor | None, amplitudes: Tensor) -> Tensor:
+    # The compiler of PyTorch 2.7 evaluates the annotations of an inner function, and cannot form a union.
+    def measure(items: Tensor, lengths: "Tensor | None", amplitudes: Tensor) -> Tensor:
         wanted = 20 * amplitudes.log10()
         ends = torch.full([len(items)], items.shape[-1], device=items.device) if lengths is None else lengths
         sums = (

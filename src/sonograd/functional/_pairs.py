@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from sonograd._core import padded
-from sonograd._core.checks import check_alike, check_length, check_tensor, check_waveform
+from sonograd._core.checks import check_alike, check_length, check_tensor, check_waveform, expands_to
 from sonograd._core.framing import as_rows
 from sonograd._core.precision import cast, working_dtype
 from sonograd.functional._lengths import item_lengths
@@ -36,7 +36,7 @@ def _matched(x: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
     if small.dim() < large.dim() and small.squeeze().shape == large.squeeze().shape:
         return x.reshape(large.shape), other.reshape(large.shape)
     if small.dim() == large.dim():
-        repeats = all(few in (1, many) for few, many in zip(small.shape, large.shape, strict=True))
+        repeats = expands_to(small.shape, large.shape)
     else:  # only a single row, or (batch, time) would pass for (channel, time) where the sizes agree
         repeats = all(size == 1 for size in small.shape[:-1])
     return (x.expand(large.shape), other.expand(large.shape)) if repeats else (x, other)

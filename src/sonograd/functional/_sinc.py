@@ -11,6 +11,7 @@ from sonograd._core.checks import (
     check_positive,
     check_real,
     check_waveform,
+    expands_to,
 )
 from sonograd._core.graphs import constant
 from sonograd._core.limits import check_limit
@@ -66,8 +67,7 @@ def _relative(name: str, cutoff: float | Tensor, sample_rate: float, waveform: T
     check_real(name, cutoff)
     check_operand_device("waveform", waveform, name, cutoff)
     shape = [*cutoff.shape, *[1] * (waveform.dim() - cutoff.dim())] if cutoff.dim() > 0 else [1]
-    allowed = zip(shape[:-1], waveform.shape, strict=False)
-    if len(shape) > waveform.dim() or shape[-1] != 1 or any(size != rows and size != 1 for size, rows in allowed):
+    if not expands_to(shape, [*waveform.shape[:-1], 1]):
         raise ValueError(
             f"{name} must be a single value, or have one for each item or row of a waveform of the shape "
             f"{list(waveform.shape)}, but got the shape {list(cutoff.shape)}"

@@ -124,7 +124,7 @@ def pit(
         return torch.where(is_chosen, scores, 0.0).sum(1).mean(1), order
 
     x, y = (each.reshape(*signals.leading, each.shape[1]) for each in (signals.estimate, signals.target))
-    options = options if lengths is None else options | {"lengths": lengths}
+    options = options if lengths is None else {**options, "lengths": lengths}
 
     def score(sources: Tensor) -> Tensor:
         return _checked(metric(sources, y, **options), y.shape[:-1])[..., None].flatten(2).mean(2)

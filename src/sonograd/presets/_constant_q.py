@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from sonograd._core import padded
 from sonograd._core.buffers import TableModule
 from sonograd._core.checks import check_integer, check_length, check_waveform, whole_rate
-from sonograd._core.framing import centred, count_each_frames, pad
+from sonograd._core.framing import centred, count_each_frames
 from sonograd._core.limits import check_limit
 from sonograd._core.precision import widen
 from sonograd._core.tables import tables_for
@@ -71,10 +71,8 @@ class _Octaves(TableModule):
         atoms, signal, octaves = torch.cat([real, -imag], 1).flatten(0, 1), padded.keep(widen(waveform), lengths), []
         for i in range(self.n_octaves):
             if i > 0:
-                halved = apply_kernel(signal, lowpass[0], 2, 1, None)
-                signal = pad(
-                    halved, 0, signal.shape[-1] // 2 - halved.shape[-1], "constant"
-                )  # an odd length rounds down
+                # An odd length rounds down.
+                signal = apply_kernel(signal, lowpass[0], 2, 1, None).narrow(-1, 0, signal.shape[-1] // 2)
                 signal = signal if lengths is None else padded.keep(signal, lengths // 2**i)
             octaves.append(filter_frames(signal, atoms, None, centred(size, self.hop_length >> i, "constant")))
         scales = sizes.sqrt()[:, None].expand(-1, 2).reshape(-1, 1)

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from sonograd._core import padded
+from sonograd._core.checks import expands_to
 from sonograd._core.convolution import convolve, convolve_blocks, next_power_of_2
 from sonograd._core.framing import Framing, count_frames, fit_length, unfold
 from sonograd._core.graphs import for_any_length, is_exported, is_for_onnx
@@ -79,10 +80,10 @@ def _slide_exported(extended: Tensor, taps: Tensor) -> Tensor:
 
 def _job(call: Call) -> Job | None:
     signal, taps, lengths, framing = call
-    n_taps, leading = taps.shape[-1], zip(taps.shape[:-2][::-1], signal.shape[:-1][::-1], strict=False)
+    n_taps = taps.shape[-1]
     if taps.dtype != signal.dtype or not 0 < n_taps <= _MOST_TAPS.get(signal.device.type, 0):
         return None
-    if taps.numel() == 0 or taps.dim() > signal.dim() + 1 or any(size != 1 and size != rows for size, rows in leading):
+    if taps.numel() == 0 or not expands_to(taps.shape[:-2], signal.shape[:-1]):
         return None
     is_plain = framing.mode == "constant" and lengths is None
     keeps_length = framing.mode in ("constant", "replicate") and framing.left + framing.right == n_taps - 1
