@@ -189,9 +189,10 @@ class TrainableMelScale(TableModule):
     def forward(self, specgram: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Transform ``(..., n_stft, time)`` into ``(..., n_mels, time)``, up to each item's ``lengths`` in frames."""
         check_tensor("specgram", specgram, 2, "(..., freq, time)")
-        return restore(
-            apply_bank(padded.keep(specgram, item_lengths("specgram", specgram, lengths, 2)), self.fb), specgram
-        )
+        kept = padded.keep(specgram, item_lengths("specgram", specgram, lengths, 2))
+        # matmul copies the frames into this layout only if the weights need a gradient, and then rounds differently.
+        frames = kept.transpose(-1, -2).contiguous()
+        return restore(apply_bank(frames.transpose(-1, -2), self.fb), specgram)
 
     def streaming_rule(self) -> Rule:
         """Each frame stands alone."""
