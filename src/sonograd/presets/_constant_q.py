@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from sonograd._core import padded
 from sonograd._core.buffers import TableModule
 from sonograd._core.checks import check_integer, check_length, check_waveform, whole_rate
-from sonograd._core.framing import centred, count_each_frames
+from sonograd._core.framing import centred, count_each_frames, fit_length
+from sonograd._core.graphs import is_exported
 from sonograd._core.limits import check_limit
 from sonograd._core.precision import widen
 from sonograd._core.tables import tables_for
@@ -41,6 +42,13 @@ def _design_top_octave(cycles: Tensor, sizes: Tensor) -> Tensor:
     return torch.polar(window / window.sum(2, keepdim=True), math.tau * cycles * steps)
 
 
+def _decimate(signal: Tensor, lowpass: Tensor) -> Tensor:
+    """Halve the rate. An odd length rounds down."""
+    halved, length = apply_kernel(signal, lowpass, 2, 1, None), signal.shape[-1] // 2
+    # torch.export cannot prove that the view fits, and PyTorch 2.7 compiles anew for each sign of a padding.
+    return fit_length(halved, length) if is_exported() else halved.narrow(-1, 0, length)
+
+
 class _Octaves(TableModule):
     """nnAudio's ``CQT2010v2``, under the names of its buffers. Each octave halves the rate, and keeps the atoms."""
 
@@ -71,8 +79,7 @@ class _Octaves(TableModule):
         atoms, signal, octaves = torch.cat([real, -imag], 1).flatten(0, 1), padded.keep(widen(waveform), lengths), []
         for i in range(self.n_octaves):
             if i > 0:
-                # An odd length rounds down.
-                signal = apply_kernel(signal, lowpass[0], 2, 1, None).narrow(-1, 0, signal.shape[-1] // 2)
+                signal = _decimate(signal, lowpass[0])
                 signal = signal if lengths is None else padded.keep(signal, lengths // 2**i)
             octaves.append(filter_frames(signal, atoms, None, centred(size, self.hop_length >> i, "constant")))
         scales = sizes.sqrt()[:, None].expand(-1, 2).reshape(-1, 1)
