@@ -45,7 +45,8 @@ def _design_top_octave(cycles: Tensor, sizes: Tensor) -> Tensor:
 def _decimate(signal: Tensor, lowpass: Tensor) -> Tensor:
     """Halve the rate. An odd length rounds down."""
     halved, length = apply_kernel(signal, lowpass, 2, 1, None), signal.shape[-1] // 2
-    # torch.export cannot prove that the view fits, and PyTorch 2.7 compiles anew for each sign of a padding.
+    # Both drop the spare sample. torch.export cannot prove that narrow() stays in bounds, and with fit_length()
+    # PyTorch 2.7 compiles separate graphs for odd and even lengths.
     return fit_length(halved, length) if is_exported() else halved.narrow(-1, 0, length)
 
 
