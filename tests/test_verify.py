@@ -169,3 +169,9 @@ def test_a_check_that_hangs_is_stopped_with_its_children_and_stops_no_other(monk
         monkeypatch.setattr(workers, "LONGEST", 1 if outcome.title == "first" else 120)
     assert statuses == ["passed", "FAILED", "passed"]
     assert [os.read(reader, 9) for _ in range(2)] == [b"begun\n", b""]  # a pipe ends when its last writer is gone
+
+
+@pytest.mark.parametrize(("device", "may_take_minutes"), [("cpu", True), ("cuda", False)])
+def test_a_long_timing_counts_as_hung_only_on_a_gpu(device, may_take_minutes, tmp_path):
+    checks = steps._speed(steps.Plan(torch.device(device), tmp_path, is_short=False))
+    assert {check.is_slow for check in checks} == {may_take_minutes}

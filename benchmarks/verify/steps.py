@@ -78,7 +78,9 @@ def _time(plan: Plan, index: int) -> str:
 
 
 def _speed(plan: Plan) -> Iterator[Check]:
-    return (Check(str(workload), partial(_time, plan, i)) for i, workload in enumerate(_headlines(plan)))
+    # The sizes are chosen for a GPU. On a CPU, a peer's rounds can take minutes without having hung.
+    is_slow = plan.device.type == "cpu"
+    return (Check(str(each), partial(_time, plan, i), is_slow) for i, each in enumerate(_headlines(plan)))
 
 
 @cache
