@@ -117,3 +117,24 @@ def test_cutoffs_that_are_a_tensor_follow_the_module_and_keep_their_digits():
     assert torch.equal(lowpass.state_dict()["cutoff_freq"], cutoffs)
     assert torch.equal(lowpass(x), F.lowpass_sinc(x, 16000, cutoffs, n_taps=51))
     assert lowpass.to("meta")(x.to("meta")).is_meta
+
+
+@pytest.mark.parametrize(("stored", "present"), [(4000.0, 4010.0), ([1000.0, 3008.0], [1001.0, 3001.0])], ids=str)
+def test_a_checkpoints_cutoff_is_taken_however_near_it_lies(stored, present):
+    source, lowpass = (T.LowpassSinc(16000, torch.tensor(hz), n_taps=51) for hz in (stored, present))
+    lowpass.load_state_dict(source.state_dict())
+    assert lowpass.cutoff_freq.tolist() == lowpass.double().cutoff_freq.tolist() == stored
+
+
+@pytest.mark.parametrize("assign", [False, True])
+def test_cutoffs_from_the_meta_device_come_from_the_checkpoint(assign):
+    def build():
+        return T.BandpassSinc(16000, torch.tensor([501.0, 900.0]), torch.tensor(3001.0), n_taps=51)
+
+    source, x = build(), torch.randn(2, 300)
+    with torch.device("meta"):
+        bandpass = build()
+    if not assign:
+        assert bandpass.to_empty(device="cpu")(x).isnan().all()
+    bandpass.load_state_dict(source.state_dict(), assign=assign)
+    assert torch.equal(bandpass.bfloat16()(x), source(x))

@@ -1,6 +1,7 @@
 """Windowed-sinc filters without delay, and the bands between them."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Sequence, Sized
 
 import torch
 from torch import Tensor, nn
@@ -21,13 +22,17 @@ class _Sinc(TableModule):
     #: The attributes that hold the cutoffs, in rising order.
     _names: tuple[str, ...]
     _rejects: bool
+    #: A cutoff in a checkpoint is the user's choice, however near it lies to the present one.
+    _tolerance = 0.0
 
     def __init__(self, sample_rate: float, cutoffs: Sequence[float | Tensor], zeros: float, n_taps: int | None) -> None:
         super().__init__()
         self.sample_rate, self.zeros, self.n_taps = sample_rate, zeros, n_taps
         for name, cutoff in zip(self._names, cutoffs, strict=True):
-            if type(cutoff) is Tensor and not (cutoff.requires_grad or cutoff.is_meta or cutoff.is_complex()):
-                self._register_table(name, cutoff)
+            if type(cutoff) is Tensor and not (cutoff.requires_grad or cutoff.is_complex()):
+                # One from the meta device has no values until a checkpoint brings them.
+                values = torch.full(cutoff.shape, math.nan, device="cpu") if cutoff.is_meta else cutoff
+                self._register_table(name, values)
             else:
                 setattr(self, name, cutoff)
         self._reach()  # which checks the settings
@@ -150,6 +155,14 @@ class _Lowpasses(TableModule):
         self._register_table("filters", taps[:, None])
 
 
+def _as_numbers(cutoffs: Sequence[float]) -> list[float]:
+    if isinstance(cutoffs, str) or not isinstance(cutoffs, Sized) or getattr(cutoffs, "ndim", 1) != 1:
+        raise TypeError(f"cutoffs must be a sequence of frequencies in Hz, but got {cutoffs!r}")
+    if any(getattr(cutoff, "requires_grad", False) for cutoff in cutoffs):
+        raise ValueError("cutoffs must be fixed, but they require a gradient; BandpassSinc has cutoffs that train")
+    return [float(cutoff) for cutoff in cutoffs]
+
+
 class SplitBands(nn.Module):
     """Split a waveform into frequency bands at its own rate, which add up to it again.
 
@@ -185,7 +198,7 @@ class SplitBands(nn.Module):
             cutoffs = spaced_in_mels(0.0, sample_rate / 2, n_bands + 1, "htk")[1:-1].tolist()
         elif n_bands is not None or cutoffs is None:
             raise ValueError(f"give either n_bands or cutoffs, but got n_bands={n_bands} and cutoffs={cutoffs}")
-        self.sample_rate, self.zeros, self.cutoffs = sample_rate, zeros, [float(cutoff) for cutoff in cutoffs]
+        self.sample_rate, self.zeros, self.cutoffs = sample_rate, zeros, _as_numbers(cutoffs)
         self.n_bands, self.lowpass = len(self.cutoffs) + 1, None
         if self.cutoffs:
             reach = choose_reach(sample_rate, {f"cutoffs[{i}]": hz for i, hz in enumerate(self.cutoffs)}, zeros, None)
