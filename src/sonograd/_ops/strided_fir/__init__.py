@@ -18,11 +18,6 @@ from sonograd._runtime.fused import Call, Job, fused
 _MOST_SAMPLES = 2**12
 
 
-def cut_frames(signal: Tensor, framing: Framing) -> Tensor:
-    """The matrix ``(..., frame, tap)``."""
-    return unfold(padded.extend(signal, framing, None), framing.size, framing.hop).contiguous()
-
-
 def _job(call: Call) -> Job | None:
     signal, taps, framing = call
     n_frames = count_frames(signal.shape[-1], framing)
@@ -46,4 +41,5 @@ def _sample(draw: Draw) -> tuple[Any, ...]:
 )
 def strided_fir(signal: Tensor, taps: Tensor, framing: Framing) -> Tensor:
     """Filter ``(..., time)`` with ``(band, tap)`` into ``(..., band, frame)``. The signal must have a frame."""
-    return matmul(cut_frames(signal, framing), taps.T).transpose(-1, -2).contiguous()
+    frames = unfold(padded.extend(signal, framing, None), framing.size, framing.hop).contiguous()
+    return matmul(frames, taps.T).transpose(-1, -2).contiguous()

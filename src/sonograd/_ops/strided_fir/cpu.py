@@ -10,10 +10,10 @@ import numpy as np
 from numba.cpython.unsafe.tuple import tuple_setitem
 from torch import Tensor
 from torch.nn.functional import pad
+from torch.nn.grad import conv1d_weight
 
+from sonograd._core import padded
 from sonograd._core.framing import count_frames
-from sonograd._core.precision import matmul
-from sonograd._ops.strided_fir import cut_frames
 from sonograd._runtime.cpu.arithmetic import copy, copy_extended
 from sonograd._runtime.cpu.compile import FloatRows, Floats, Kernel, Span, flat, inline
 from sonograd._runtime.cpu.frames import share_jobs
@@ -118,7 +118,7 @@ def forward(call: Call, outputs: Tensor) -> None:
 
 
 def backward(call: Call, upstream: Tensor, of_signal: Tensor | None, of_taps: Tensor | None) -> None:
-    """Fill in the gradients. That of the taps is a third product, which is left to PyTorch."""
+    """Fill in the gradients. That of the taps is left to PyTorch's convolution, which need not copy the frames."""
     (n_bands, size), hop = call.taps.shape, call.framing.hop
     if of_signal is not None:
         taps, overlap = pad(call.taps, [0, -size % _COLUMNS]), size // hop + 1
@@ -126,4 +126,6 @@ def backward(call: Call, upstream: Tensor, of_signal: Tensor | None, of_taps: Te
         room = (n_hops + overlap + 2 * _ROWS) * max(hop, n_bands) + taps.shape[1]
         _run(_backward_kernel, call, of_signal, upstream, taps, n_hops * hop, room)
     if of_taps is not None:
-        of_taps.copy_(matmul(upstream, cut_frames(call.signal, call.framing)).sum_to_size(n_bands, size))
+        signal = padded.extend(call.signal, call.framing, None)
+        signal, upstream = signal.reshape(-1, 1, signal.shape[-1]), upstream.reshape(-1, *upstream.shape[-2:])
+        of_taps.copy_(conv1d_weight(signal, (n_bands, 1, size), upstream, hop)[:, 0])
