@@ -154,7 +154,8 @@ def test_checks_that_were_not_made_do_not_count_as_passed(verify):
     status, report, results = verify("--minutes", "0")
     assert (status, len(_titles(results, "not run"))) == (1, len(results))
     assert "Raise --minutes" in report
-    assert verify("--only", "no such check")[0] == 1
+    status, report, _ = verify("--only", "no such check")
+    assert (status, "--only matches titles such as" in report) == (1, True)
 
 
 def test_a_check_that_hangs_is_stopped_with_its_children_and_stops_no_other(monkeypatch, tmp_path):

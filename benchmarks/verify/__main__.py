@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import re
 import time
 import warnings
@@ -59,6 +60,7 @@ def main() -> int:
     """The status is 0 if checks passed, none failed, and none was left unmade for want of time."""
     start, (options, lines) = time.monotonic(), _prepare()
     warnings.filterwarnings("ignore", ".*mel (bands|filterbank)")  # the settings are those of well-known models
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the workers' profiler prints at each start and stop
     by_step, is_complete = {step: [] for step in STEPS}, True
     with (options.out / "results.jsonl").open("w", buffering=1, encoding="utf-8") as results:
         try:

@@ -48,4 +48,5 @@ def summary(step: Step, outcomes: list[Outcome]) -> Iterator[str]:
 
 def verdict(outcomes: list[Outcome], seconds: float) -> str:
     advice = " Raise --minutes to make them all." * any(outcome.status == "not run" for outcome in outcomes)
+    advice += " --only matches titles such as 'stft_loss 1024' and 'Resample'." * (not outcomes)
     return f"In {seconds:.0f} s: {_tally(outcomes)}.{advice}"
