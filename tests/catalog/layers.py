@@ -59,7 +59,7 @@ OPERATIONS = [
 ENERGIES = {"x": positive(2, 3, 7)}
 SPECTROGRAM, BANK = {"specgram": positive(2, 9, 4)}, {"n_mels": 3, "n_stft": 9}
 SINC_NET = {"out_channels": 3, "kernel_size": 7, "sample_rate": 1000}
-LEARNED = {"keeps_dtype": True, "is_borrowed": False, "scripts": False, "streams": True, "exports": True}
+LEARNED = {"is_borrowed": False, "scripts": False, "streams": True, "exports": True}
 
 OPERATIONS += [
     Operation(
@@ -102,6 +102,7 @@ OPERATIONS += [
             Refusal({"min_low_hz": 450}, ValueError, "must be below 470 for sample_rate=1000, but got 450"),
         ],
         "Linear",
+        keeps_dtype=True,
         **LEARNED,
     ),
     Operation(

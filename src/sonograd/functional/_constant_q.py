@@ -11,7 +11,7 @@ from sonograd._core.precision import widen
 from sonograd._core.tables import table_for
 from sonograd._design.constant_q import C1, Plan, count_spread, count_taps, design_constant_q, plan_constant_q
 from sonograd._ops.resample import interpolate
-from sonograd.functional._convolution import filter_frames
+from sonograd.functional._fir import filter_frames
 from sonograd.functional._lengths import item_lengths
 
 

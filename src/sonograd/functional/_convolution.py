@@ -1,9 +1,8 @@
-"""Convolution of two signals, and of a signal with a bank of filters."""
+"""Convolution of two signals."""
 
 import torch
 from torch import Tensor
 
-from sonograd._core import padded
 from sonograd._core.checks import (
     check_broadcast,
     check_choice,
@@ -12,11 +11,10 @@ from sonograd._core.checks import (
     check_tensor,
     check_waveform,
 )
-from sonograd._core.framing import Framing, centred
+from sonograd._core.framing import Framing
 from sonograd._core.graphs import for_any_length, require_fixed
-from sonograd._core.precision import cast, restore, widen, widest_dtype
+from sonograd._core.precision import cast, widen, widest_dtype
 from sonograd._ops.fir import fir
-from sonograd._ops.strided_fir import strided_fir
 
 
 def check_mode(mode: str) -> None:
@@ -63,21 +61,6 @@ def convolve(x: Tensor, y: Tensor, mode: str = "full") -> Tensor:
     framing = Framing(taps.shape[-1], 1, taps.shape[-1] - 1 - start, start + length - longer.shape[-1], "constant", 0)
     result = fir(widen(cast(longer, working)), taps, None, framing).squeeze(-2)
     return cast(result.round() if dtype == torch.int64 else result, dtype).contiguous()
-
-
-def correlate(signal: Tensor, taps: Tensor, lengths: Tensor | None, mode: str) -> Tensor:
-    """Filter ``(..., time)`` into ``(..., band, time)`` without delay, by an odd number of taps ``(..., band, tap)``.
-
-    That is ``sum_k taps[k] * signal[t + k - len(taps) // 2]``, where the signal is padded in this ``mode``.
-    """
-    return restore(fir(widen(signal), taps, lengths, centred(int(taps.shape[-1]), 1, mode)), signal)
-
-
-def filter_frames(signal: Tensor, taps: Tensor, lengths: Tensor | None, framing: Framing) -> Tensor:
-    """The inner products ``(..., band, frame)`` of the frames of ``(..., time)`` with taps ``(band, tap)``."""
-    signal = padded.keep(signal, lengths)
-    outputs = fir(signal, taps, None, framing) if framing.hop == 1 else strided_fir(signal, taps, framing)
-    return padded.keep(outputs, padded.frame_counts(lengths, framing))
 
 
 def fftconvolve(x: Tensor, y: Tensor, mode: str = "full") -> Tensor:

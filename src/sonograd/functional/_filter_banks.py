@@ -11,7 +11,7 @@ from sonograd._core.framing import Framing, count_each_samples, excerpt, fit_len
 from sonograd._core.padded import extend, frame_counts, keep
 from sonograd._core.precision import matmul, restore, widen, widest_dtype
 from sonograd._core.tables import table_for
-from sonograd.functional._convolution import filter_frames
+from sonograd.functional._fir import filter_frames
 from sonograd.functional._lengths import item_lengths
 
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from sonograd._core import padded
 from sonograd._core.checks import check_bins, check_floating, check_length, check_same_device
-from sonograd._core.precision import restore, widen
+from sonograd._core.precision import widen
 from sonograd._ops.pcen import continue_pcen, pcen
 from sonograd.functional._lengths import item_lengths
 
@@ -36,7 +36,7 @@ def normalize_energies(x: Tensor, settings: Settings, lengths: Tensor | None) ->
     """Normalise ``(..., band, time)``."""
     coefficients = _coefficients(x, settings)
     energies = padded.keep(widen(x), item_lengths("x", x, lengths, 2))  # and no energy gives no output
-    return restore(pcen(energies, coefficients, float(settings.eps)), x)
+    return pcen(energies, coefficients, float(settings.eps))
 
 
 def continue_normalizing(
@@ -44,4 +44,4 @@ def continue_normalizing(
 ) -> tuple[Tensor, dict[str, Tensor]]:
     """Normalise the next chunk of a clip. The state is the last running mean."""
     outputs, means = continue_pcen(widen(chunk), _coefficients(chunk, settings), float(settings.eps), state.get("mean"))
-    return restore(outputs, chunk), {"mean": means[..., -1:]}
+    return outputs, {"mean": means[..., -1:]}

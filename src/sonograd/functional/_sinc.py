@@ -18,7 +18,7 @@ from sonograd._core.limits import check_limit
 from sonograd._core.precision import cast, widest_dtype, working_dtype
 from sonograd._core.tables import table_for
 from sonograd._design.fir import design_lowpass
-from sonograd.functional._convolution import correlate
+from sonograd.functional._fir import correlate
 from sonograd.functional._lengths import item_lengths
 
 #: In cycles a sample. At zero the taps would have no sum to be divided by.

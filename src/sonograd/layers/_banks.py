@@ -20,7 +20,7 @@ from sonograd._core.limits import check_limit
 from sonograd._core.precision import cast, restore, widen, widest, working_dtype
 from sonograd._design.banks import spaced_in_mels
 from sonograd._design.fir import design_sincnet
-from sonograd.functional._convolution import filter_frames
+from sonograd.functional._fir import filter_frames
 from sonograd.functional._lengths import as_lengths, item_lengths
 from sonograd.functional._mel import apply_bank, design_fbanks
 from sonograd.layers._ranges import as_positive
@@ -179,7 +179,7 @@ class TrainableMelScale(TableModule):
 
     @property
     def fb(self) -> Tensor:
-        """The present weights, ``(n_stft, n_mels)``."""
+        """The present weights, ``(n_stft, n_mels)``. This is a copy: to change them, write to ``triangles``."""
         return widest(self.triangles).clone() * as_positive(self.log_gain)  # DDP rewrites a buffer on every forward
 
     def extra_repr(self) -> str:
@@ -192,7 +192,7 @@ class TrainableMelScale(TableModule):
         kept = padded.keep(specgram, item_lengths("specgram", specgram, lengths, 2))
         # matmul copies the frames into this layout only if the weights need a gradient, and then rounds differently.
         frames = kept.transpose(-1, -2).contiguous()
-        return restore(apply_bank(frames.transpose(-1, -2), self.fb), specgram)
+        return apply_bank(frames.transpose(-1, -2), self.fb)
 
     def streaming_rule(self) -> Rule:
         """Each frame stands alone."""

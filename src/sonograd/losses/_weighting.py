@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from sonograd._core.buffers import TableModule
 from sonograd._core.tables import loss_table
 from sonograd._design.fir import design_a_weighting
-from sonograd.functional._convolution import correlate
+from sonograd.functional._fir import correlate
 
 
 class _Taps(TableModule):

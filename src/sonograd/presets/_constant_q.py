@@ -13,8 +13,9 @@ from sonograd._core.graphs import is_exported
 from sonograd._core.limits import check_limit
 from sonograd._core.precision import widen
 from sonograd._core.tables import tables_for
+from sonograd._design.bigvgan import design_decimator, design_top_octave
 from sonograd.functional._constant_q import join_parts
-from sonograd.functional._convolution import filter_frames
+from sonograd.functional._fir import filter_frames
 from sonograd.functional._lengths import as_lengths, item_lengths
 from sonograd.functional._resample import apply_kernel
 from sonograd.streaming._rules import Rule, chain, frames
@@ -22,24 +23,6 @@ from sonograd.transforms._resample import Resample
 
 #: The lowest bin in Hz, which is C1 to three digits.
 _F_MIN = 32.7
-
-_DECIMATOR_TAPS = 256
-
-
-def _design_decimator() -> Tensor:
-    """A half-band filter, from the samples of its response: a steep slope, and the delay of its middle."""
-    places = torch.linspace(0, 1, _DECIMATOR_TAPS + 1, dtype=torch.float64, device="cpu")
-    gains = ((0.5 * 1.001 - places) / (0.5 * 1.001 - 0.5 / 1.001)).clamp(0, 1)
-    taps: Tensor = torch.fft.irfft(torch.polar(gains, -math.pi * (_DECIMATOR_TAPS - 1) / 2 * places))
-    return taps[:_DECIMATOR_TAPS] * torch.hamming_window(_DECIMATOR_TAPS, False, dtype=torch.float64, device="cpu")
-
-
-def _design_top_octave(cycles: Tensor, sizes: Tensor) -> Tensor:
-    """The complex atoms ``(bin, 1, tap)`` of these ``cycles`` a sample, under periodic Hann windows of these sizes."""
-    size, cycles, sizes = 1 << (int(sizes.max()) - 1).bit_length(), cycles[:, None, None], sizes[:, None, None]
-    steps = torch.arange(-(size // 2), size // 2, dtype=torch.float64, device="cpu")
-    window = (math.pi * ((steps + (sizes / 2).ceil()) / sizes).clamp(0, 1)).sin().square()
-    return torch.polar(window / window.sum(2, keepdim=True), math.tau * cycles * steps)
 
 
 def _decimate(signal: Tensor, lowpass: Tensor) -> Tensor:
@@ -65,8 +48,8 @@ class _Octaves(TableModule):
         cycles = _F_MIN * 2 ** (steps / bins_per_octave) / rate
         sizes = (1 / (2 ** (1 / bins_per_octave) - 1) / cycles).ceil()
         check_limit("the atoms for this bins_per_octave", bins_per_octave * float(sizes[-bins_per_octave]), "table")
-        atoms = _design_top_octave(cycles[-bins_per_octave:], sizes[-bins_per_octave:])
-        self._register_table("lowpass_filter", _design_decimator()[None, None])
+        atoms = design_top_octave(cycles[-bins_per_octave:], sizes[-bins_per_octave:])
+        self._register_table("lowpass_filter", design_decimator()[None, None])
         self._register_table("lenghts", sizes)
         self._register_table("cqt_kernels_real", atoms.real)
         self._register_table("cqt_kernels_imag", atoms.imag)
@@ -123,7 +106,8 @@ def bigvgan_cqt(sample_rate: int, hop_length: int, bins_per_octave: int, *, n_oc
     It doubles the rate, and then applies nnAudio's ``CQT2010v2`` from 32.7 Hz upwards, with zeros beyond the clip. That
     is not the transform of :class:`sonograd.transforms.CQT`: each octave lies half a sample later than the one above,
     and the decimator dims the top of each. Use this one to continue from BigVGAN's weights. Its parts are ``resample``
-    and ``cqt_transform``, with the original's keys, and ``torch.view_as_real`` of the result is the original's output.
+    and ``cqt_transform``, with the original's keys. For BigVGAN's input ``x`` of the shape ``(batch, 1, time)``, the
+    original's output is ``torch.view_as_real(module(x[:, 0]))``.
 
     Args:
         sample_rate: Samples per second, before the doubling. The top bin must lie below this many Hz.
