@@ -98,11 +98,11 @@ def test_more_rows_than_the_second_axis_of_a_cuda_grid_may_have(case, device):
 
 
 @for_cases(_first_of_each_kernel(), quick=none)
-def test_twice_in_a_graph_whose_sizes_and_settings_are_symbols(case, device):
+def test_twice_in_a_compiled_graph_whose_sizes_and_settings_are_symbols(case, device):
     def twice(**tensors):
-        return call(**tensors) + call(**tensors | {name: 0.5 * tensors[name] for name in case.names("signal")})
+        return call(**tensors) + call(**{name: 0.5 * x if name in signals else x for name, x in tensors.items()})
 
-    call, tensors = case.bind(case.build(device)), case.draw(device)
+    call, tensors, signals = case.bind(case.build(device)), case.draw(device), list(case.names("signal"))
     torch.compiler.reset()
     results = []
     for each in (torch.compile(twice, fullgraph=True, dynamic=True, backend="aot_eager"), twice):
