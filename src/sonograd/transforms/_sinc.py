@@ -67,6 +67,7 @@ class LowpassSinc(_Sinc):
     Args:
         sample_rate: Samples per second.
         cutoff_freq: In Hz. A ``Parameter`` is trained, and another tensor becomes a buffer. Both need ``n_taps``.
+            A buffer that was made on the meta device is NaN after ``to_empty``, until you load a checkpoint.
         zeros: Zero crossings of the sinc on each side. More make the filter sharper.
         n_taps: An odd length, which takes the place of ``zeros``.
 
